@@ -1,0 +1,24 @@
+"""Phrases that error messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_LISTED = 8
+
+
+def listing(names: Iterable[object]) -> str:
+    """Quote the names, cutting a long list short."""
+    quoted = [repr(name) for name in names]
+    hidden = len(quoted) - _MOST_LISTED
+    return ", ".join(quoted[:_MOST_LISTED]) + (f" and {hidden:,} more" if hidden > 0 else "")
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers near names; empty if none is near."""
+    near = difflib.get_close_matches(str(name), list(known), n=3)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 node`, `2 nodes`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,213 @@
+"""The two decorators. Both attach metadata and return the function they were given."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sdax_hamilton._policy import Policy, RetryJudge
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_EXECUTIONS = "__sdax_executions__"
+_SHUTDOWNS = "__sdax_shutdowns__"
+# The attributes under which Hamilton's decorators list themselves on a function.
+HAMILTON_STAGES = (
+    "resolve",
+    "generate",
+    "inject",
+    "expand",
+    "transform",
+    "decorate_nodes",
+    "dynamic",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutionDeclaration:
+    """One `@execution`."""
+
+    targets: tuple[str, ...] | None
+    policy: Policy
+
+
+@dataclass(frozen=True, slots=True)
+class ShutdownDeclaration:
+    """One `@shutdown`."""
+
+    owner: Callable[..., Any]
+    targets: tuple[str, ...] | None
+    policy: Policy
+    between_attempts: bool
+
+
+def execution(
+    *,
+    target_: str | Collection[str] | None = None,
+    timeout: float | None = None,
+    retries: int = 0,
+    retryable_exceptions: tuple[type[BaseException], ...] | None = None,
+    retry_if: RetryJudge | None = None,
+    initial_delay: float = 1.0,
+    backoff_factor: float = 2.0,
+    concurrency: int | None = None,
+    rate: float | None = None,
+    executor: str | None = None,
+) -> Callable[[F], F]:
+    """Govern the call of a node. Stack several to give each of a function's nodes its own.
+
+    Args:
+        target_: Which of the function's nodes this applies to, by their names after config and
+            expansion. May be left out where there is one choice.
+        timeout: Seconds for each attempt. Queueing and backoff do not count.
+        retries: Extra attempts. A result of the wrong type is never retried.
+        retryable_exceptions: What is worth a retry. The default is `TimeoutError`,
+            `ConnectionError` and `sdax.RetryableException`.
+        retry_if: Replaces `retryable_exceptions`. Takes the exception and returns `False`,
+            `True`, or seconds to wait on top of the backoff (0 too means retry).
+        initial_delay: Seconds before the first retry.
+        backoff_factor: Retry k, from 0, waits
+            `initial_delay * backoff_factor**k * uniform(0.5, 1)` seconds.
+        concurrency: Most simultaneous calls, over all items and overlapping runs of a plan. On a
+            `Parallelizable` node, most items in flight (64 for each run if left out).
+        rate: Most starts a second, evenly spaced.
+        executor: `"thread"`, or a name from `Driver(executors=...)`, to move a sync function
+            off the event loop.
+
+    Raises:
+        ValueError: An argument is out of range, or the function is a shutdown.
+    """
+    declaration = ExecutionDeclaration(
+        _target_names(target_),
+        Policy(
+            timeout,
+            retries,
+            retryable_exceptions,
+            retry_if,
+            initial_delay,
+            backoff_factor,
+            concurrency,
+            rate,
+            executor,
+        ),
+    )
+
+    def attach(function: F) -> F:
+        _require_function(function, "@execution")
+        if shutdowns_of(function):
+            raise _execution_on_shutdown(function)
+        setattr(function, _EXECUTIONS, (*executions_of(function), declaration))
+        return function
+
+    return attach
+
+
+def shutdown(
+    *,
+    of: Callable[..., Any],
+    target_: str | Collection[str] | None = None,
+    between_attempts: bool = False,
+    timeout: float | None = None,
+    retries: int = 0,
+    retryable_exceptions: tuple[type[BaseException], ...] | None = None,
+    retry_if: RetryJudge | None = None,
+    initial_delay: float = 1.0,
+    backoff_factor: float = 2.0,
+) -> Callable[[F], F]:
+    """Declare `(acquired: Acquisition[T]) -> None`, sync or async, as the cleanup of a function.
+
+    It runs once for every acquisition that started, even one that failed or was cancelled, after
+    everything that uses the resource. The arguments not listed govern the shutdown's own call, as
+    in [`execution`][sdax_hamilton.execution].
+
+    Args:
+        of: The function that acquires the resource.
+        target_: Which of that function's nodes this releases.
+        between_attempts: Run after each failed attempt too, which lets the acquisition retry.
+
+    Raises:
+        ValueError: An argument is out of range, or the function has `@execution` or one of
+            Hamilton's decorators.
+    """
+    _require_function(of, "of=")
+    if shutdowns_of(of):
+        raise ValueError(f"of= must be a function that acquires; {of.__name__!r} is a shutdown.")
+    if not isinstance(between_attempts, bool):
+        raise ValueError(f"between_attempts must be True or False, not {between_attempts!r}.")
+    policy = Policy(timeout, retries, retryable_exceptions, retry_if, initial_delay, backoff_factor)
+    declaration = ShutdownDeclaration(of, _target_names(target_), policy, between_attempts)
+
+    def attach(function: F) -> F:
+        _require_function(function, "@shutdown")
+        if executions_of(function):
+            raise _execution_on_shutdown(function)
+        refuse_hamilton_decorators(function)
+        setattr(function, _SHUTDOWNS, (*shutdowns_of(function), declaration))
+        vars(function)["resolve"] = [_NotANode()]
+        return function
+
+    return attach
+
+
+def executions_of(function: object) -> tuple[ExecutionDeclaration, ...]:
+    """The `@execution`s on a function."""
+    return getattr(function, _EXECUTIONS, ())
+
+
+def shutdowns_of(function: object) -> tuple[ShutdownDeclaration, ...]:
+    """The `@shutdown`s on a function; empty unless it is a shutdown."""
+    return getattr(function, _SHUTDOWNS, ())
+
+
+def refuse_hamilton_decorators(function: Callable[..., Any]) -> None:
+    """Raise `ValueError` if a shutdown carries one of Hamilton's decorators."""
+    for stage in HAMILTON_STAGES:
+        for decorator in getattr(function, stage, ()):
+            if not isinstance(decorator, _NotANode):
+                raise ValueError(
+                    f"Shutdown {function.__name__!r} has Hamilton's @{type(decorator).__name__}, "
+                    "but a shutdown is not a node. Remove it: a shutdown follows the config and "
+                    "expansion of the function that it releases."
+                )
+
+
+class _NotANode:
+    """Hides a shutdown from stock Hamilton: a `NodeResolver` that needs no import of Hamilton."""
+
+    name = "shutdown"
+
+    def get_lifecycle_name(self) -> str:
+        return "resolve"
+
+    def required_config(self) -> None:
+        return None
+
+    def optional_config(self) -> None:
+        return None
+
+    def resolve(self, fn: object, config: object) -> None:
+        return None
+
+
+def _target_names(target: object) -> tuple[str, ...] | None:
+    if target is None:
+        return None
+    names = (target,) if isinstance(target, str) else target
+    if (
+        isinstance(names, Collection)
+        and all(isinstance(name, str) and name for name in names)
+        and 0 < len(names) == len(set(names))
+    ):
+        return tuple(names)
+    raise ValueError(f"target_ must be a node's name or several distinct names, not {target!r}.")
+
+
+def _require_function(function: object, place: str) -> None:
+    if not (callable(function) and hasattr(function, "__name__")):
+        raise ValueError(f"{place} takes a function itself, not {function!r}.")
+
+
+def _execution_on_shutdown(function: Callable[..., Any]) -> ValueError:
+    return ValueError(
+        f"Shutdown {function.__name__!r} cannot have @execution. "
+        "Give its timeout and retries to @shutdown(...) instead."
+    )

@@ -1,0 +1,27 @@
+"""Builds a dataflow module from source text."""
+
+import itertools
+import linecache
+import sys
+import textwrap
+import types
+
+PRELUDE = """\
+import asyncio, contextlib, time
+from collections.abc import AsyncIterator, Iterator
+from sdax_hamilton import Acquisition, execution, shutdown
+LOG = []
+"""
+_numbers = itertools.count()
+
+
+def build(source, *, postponed=False, **names):
+    """A module of the source, after PRELUDE, with `names` among its globals."""
+    module = types.ModuleType(f"flow_{next(_numbers)}")
+    sys.modules[module.__name__] = module
+    vars(module).update(names)
+    text = "from __future__ import annotations\n" * postponed + PRELUDE + textwrap.dedent(source)
+    filename = f"{module.__name__}.py"
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    exec(compile(text, filename, "exec"), vars(module))
+    return module
