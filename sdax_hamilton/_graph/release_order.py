@@ -1,0 +1,72 @@
+"""Which resources must be released before which."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+
+class ReleaseOrder:
+    """A graph of numbered points, in which a point goes after all the points above it.
+
+    A point is a resource, or a joint where the uses of several resources meet. Joints keep the
+    graph linear in size when many resources feed many others through one ordinary node.
+    Points are numbered from the bottom up.
+    """
+
+    def __init__(self, depends: Mapping[str, Sequence[str]], resources: Container[str]) -> None:
+        self.resource_at: list[str | None] = []
+        self.point_of: dict[str, int] = {}
+        self.beneath: list[frozenset[int]] = []
+        self.above: list[list[int]] = []
+
+        joints: dict[frozenset[int], int] = {}
+        rests_on: dict[str, int] = {}
+        for name in _resources_and_ancestors(depends, resources):
+            beneath = frozenset(rests_on[each] for each in depends[name] if each in rests_on)
+            if len(beneath) > 1:
+                if beneath not in joints:
+                    joints[beneath] = self._add_point(None, beneath)
+                beneath = frozenset([joints[beneath]])
+            if name in resources:
+                rests_on[name] = self.point_of[name] = self._add_point(name, beneath)
+            elif beneath:
+                (rests_on[name],) = beneath
+
+    def with_all_above(self, resource: str) -> set[int]:
+        """The resource's point, and every point that must go before it."""
+        found = {self.point_of[resource]}
+        unvisited = list(found)
+        while unvisited:
+            new = set(self.above[unvisited.pop()]) - found
+            found |= new
+            unvisited.extend(new)
+        return found
+
+    def nearest(self, resource: str, edges: Sequence[Iterable[int]]) -> list[str]:
+        """The next resources along `edges`, which is `self.above` or `self.beneath`."""
+        found: set[int] = set()
+        unvisited = [self.point_of[resource]]
+        while unvisited:
+            new = set(edges[unvisited.pop()]) - found
+            found |= new
+            unvisited.extend(point for point in new if self.resource_at[point] is None)
+        return [name for point in sorted(found) if (name := self.resource_at[point]) is not None]
+
+    def _add_point(self, resource: str | None, beneath: frozenset[int]) -> int:
+        point = len(self.resource_at)
+        self.resource_at.append(resource)
+        self.beneath.append(beneath)
+        self.above.append([])
+        for lower in beneath:
+            self.above[lower].append(point)
+        return point
+
+
+def _resources_and_ancestors(
+    depends: Mapping[str, Sequence[str]], resources: Container[str]
+) -> Iterable[str]:
+    needed: set[str] = set()
+    found = []
+    for name in reversed(list(depends)):
+        if name in resources or name in needed:
+            needed.update(depends[name])
+            found.append(name)
+    return reversed(found)

@@ -1,0 +1,103 @@
+"""What went wrong in a run, as it is kept on the exception that the caller gets."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from sdax_hamilton.acquisition import State
+
+Phase = Literal["run", "body", "cleanup"]
+
+_REPORT = "__sdax_report__"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Failure:
+    """One exception, and where it came from."""
+
+    node: str | None
+    """The node, or the resource being released; `None` for the body and for a cancellation."""
+    phase: Phase
+    """`run`, `body` or `cleanup`."""
+    exception: BaseException
+    inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """What the node was called with, by name; for a shutdown, its `Acquisition`."""
+    item: tuple[int, ...] = ()
+    """The item's position in each enclosing fan-out."""
+    earlier: tuple[BaseException, ...] = ()
+    """What each earlier attempt raised."""
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """The state that a resource was in when an exception was raised."""
+
+    name: str
+    state: State
+    item: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """All that is known of a failed run."""
+
+    failures: tuple[Failure, ...]
+    """In the order they happened, so the first is the root cause."""
+    results: Mapping[str, Any]
+    """The requested outputs that finished, less those that are or borrow from a resource."""
+    holdings: tuple[Holding, ...]
+    """Each resource of the top level, and those of items that failed."""
+
+
+class _Attachment:
+    """A report that does not refer back to its exception, and is left behind by pickling."""
+
+    _ITSELF = BaseException()
+
+    def __init__(self, report: Report, carrier: BaseException) -> None:
+        self._report = _swap(report, carrier, self._ITSELF)
+
+    def open(self, carrier: BaseException) -> Report:
+        return _swap(self._report, self._ITSELF, carrier)
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        return type(None), ()
+
+
+def _swap(report: Report, old: BaseException, new: BaseException) -> Report:
+    swapped = (replace(f, exception=new) if f.exception is old else f for f in report.failures)
+    return replace(report, failures=tuple(swapped))
+
+
+def attach_report(exception: BaseException, report: Report) -> None:
+    """Keep the report on the exception."""
+    vars(exception)[_REPORT] = _Attachment(report, exception)
+
+
+def report_of(exception: BaseException) -> Report | None:
+    """The report of the run that raised this exception, if a run did."""
+    attachment: _Attachment | None = getattr(exception, _REPORT, None)
+    return None if attachment is None else attachment.open(exception)
+
+
+def leaves(exception: BaseException) -> Iterator[BaseException]:
+    """The exception, or all that is in a group and the groups inside it."""
+    if isinstance(exception, BaseExceptionGroup):
+        for member in exception.exceptions:
+            yield from leaves(member)
+    else:
+        yield exception
+
+
+def failures(exc: BaseException) -> tuple[BaseException, ...]:
+    """The secondary failures attached to `exc`, in order; `()` for any other exception.
+
+    An exception from the body, a cancellation, an interrupt, or the first failure under
+    `errors="first"` reaches the caller as itself. What else went wrong in that run is here.
+    """
+    report = report_of(exc)
+    if report is None:
+        return ()
+    seen = {id(exc), *map(id, leaves(exc))}
+    others = {id(f.exception): f.exception for f in report.failures if id(f.exception) not in seen}
+    return tuple(others.values())

@@ -1,0 +1,141 @@
+"""What a run reports as it goes. Observers, logs, spans and widgets all read these.
+
+An event is delivered at once, in the task where it happened, so context variables that an
+observer sets on `AttemptStarted` or `ReleaseStarted` are seen by that call. Events carry types,
+never values; an exception in one does refer to the frames that raised it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+__all__ = [
+    "Acquired",
+    "AttemptEnded",
+    "AttemptQueued",
+    "AttemptStarted",
+    "Event",
+    "ItemEnded",
+    "ItemStarted",
+    "NodeEvent",
+    "Observer",
+    "Outcome",
+    "ReleaseEnded",
+    "ReleaseStarted",
+    "RunEnded",
+    "RunOpened",
+    "RunStarted",
+    "RunStopping",
+]
+
+Outcome = Literal["succeeded", "retrying", "failed", "cancelled"]
+
+
+@dataclass(slots=True)
+class Event:
+    """Something that happened in a run."""
+
+    run: int
+    """Tells the runs of this process apart. A fan-out's items share their run's number."""
+    time: float
+    """The event loop's clock, in seconds."""
+    item: tuple[int, ...]
+    """The item's position in each enclosing fan-out, outermost first; `()` outside any."""
+
+
+@dataclass(slots=True)
+class RunStarted(Event):
+    """The first event of a run, delivered in the caller's task."""
+
+    outputs: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class RunOpened(Event):
+    """Every node has finished, and the resources stay held for a block or a scope."""
+
+
+@dataclass(slots=True)
+class RunStopping(Event):
+    """The run has begun to end."""
+
+    error: BaseException | None
+
+
+@dataclass(slots=True)
+class RunEnded(Event):
+    """The last event of a run: cleanup has drained."""
+
+    error: BaseException | None
+    """Why it ended, or else its first failed release; `None` for a clean success."""
+
+
+@dataclass(slots=True)
+class NodeEvent(Event):
+    """Something that happened to one node."""
+
+    node: str
+
+
+@dataclass(slots=True)
+class AttemptQueued(NodeEvent):
+    """The call must first pass its `concurrency` or `rate` limit."""
+
+
+@dataclass(slots=True)
+class AttemptStarted(NodeEvent):
+    """A call of the node began. For a `Parallelizable` node it lasts until its last item ends."""
+
+    attempt: int
+    """Counts from 1."""
+
+
+@dataclass(slots=True)
+class AttemptEnded(NodeEvent):
+    """A call of the node ended. After `retrying`, the backoff begins."""
+
+    attempt: int
+    outcome: Outcome
+    error: BaseException | None
+
+
+@dataclass(slots=True)
+class Acquired(NodeEvent):
+    """An acquisition ended, well or not, and its resource is held until `ReleaseStarted`."""
+
+    value_type: type | None
+    """`None` if the function did not return."""
+    is_valid: bool
+
+
+@dataclass(slots=True)
+class ReleaseStarted(NodeEvent):
+    """An attempt to release the resource began."""
+
+    attempt: int
+    reason: BaseException | None
+    """The acquisition's `error`."""
+
+
+@dataclass(slots=True)
+class ReleaseEnded(NodeEvent):
+    """An attempt to release the resource ended. The outcome is never `cancelled`."""
+
+    attempt: int
+    outcome: Outcome
+    error: BaseException | None
+
+
+@dataclass(slots=True)
+class ItemStarted(NodeEvent):
+    """The `Parallelizable` node yielded an item. The last of `item` is its position."""
+
+
+@dataclass(slots=True)
+class ItemEnded(NodeEvent):
+    """The item's nodes have ended and its resources are released."""
+
+    error: BaseException | None
+
+
+Observer = Callable[[Event], object]
