@@ -1,0 +1,1 @@
+"""Graphs, histories and failures, turned into DOT, HTML and text."""

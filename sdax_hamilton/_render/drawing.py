@@ -1,0 +1,70 @@
+"""A `graphviz.Digraph` that needs no `dot`: the Graphviz inside pygraphviz lays it out."""
+
+import base64
+import re
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import graphviz
+
+from sdax_hamilton._render.style import escaped, panel
+
+_LAYOUT = """\
+import sys, pygraphviz
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
+"""
+_SMALLEST_SCALE = 0.6
+
+
+def lay_out(source: str, format: str, engine: str = "dot") -> bytes:
+    """Run Graphviz on DOT source, in a child process.
+
+    In this one it would hold the GIL throughout, which stalls every run and the stop button, and
+    its font library would print warnings into the cell.
+    """
+    command = [sys.executable, "-P", "-c", _LAYOUT, engine, format]
+    done = subprocess.run(command, input=source.encode(), capture_output=True)
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise RuntimeError(f"Graphviz could not draw {format!r} (exit {done.returncode}): {reason}")
+    return done.stdout
+
+
+def image_html(svg: str, description: str) -> str:
+    """A `data:` image, which an untrusted notebook keeps. It shrinks a little, then scrolls."""
+    svg = svg.replace('<polygon fill="white" stroke="none"', '<polygon fill="none"', 1)
+    width = int(re.findall(r'<svg width="(\d+)', svg[:1000])[0]) * 4 / 3
+    image = (
+        f'<img alt="{escaped(description)}" '
+        f'style="max-width:100%;min-width:{width * _SMALLEST_SCALE:.0f}px;height:auto;margin:0" '
+        f'src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}">'
+    )
+    return panel("graph", image, "overflow:auto;max-height:900px")
+
+
+class Drawing(graphviz.Digraph):  # type: ignore[misc]
+    """A Digraph that shows in a notebook, and whose `pipe` and `render` work, with no `dot`."""
+
+    def __repr__(self) -> str:
+        return f"<Drawing of {self.comment}; save it with visualize('graph.svg')>"
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        svg = self.pipe(format="svg", encoding="utf-8")
+        return {"text/html": image_html(svg, f"Drawing of {self.comment}")}
+
+    # These three are where the graphviz package would start `dot`.
+
+    def _pipe_lines(self, engine: str, format: str, lines: Iterable[str], **_: Any) -> bytes:
+        return lay_out("".join(lines), format, engine)
+
+    def _pipe_lines_string(self, engine: str, format: str, lines: Iterable[str], **_: Any) -> str:
+        return self._pipe_lines(engine, format, lines).decode()
+
+    def _render(self, engine: str, format: str, source: str, outfile: Any = None, **_: Any) -> str:
+        path = Path(outfile or f"{source}.{format}")
+        path.write_bytes(lay_out(self.source, format, engine))
+        return str(path)

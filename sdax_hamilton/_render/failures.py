@@ -1,0 +1,208 @@
+"""A report as an outline: by phase, then node, then attempt."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from sdax_hamilton._plain_text import describe, one_line
+from sdax_hamilton._render import tracebacks
+from sdax_hamilton._render.outline import Branch, Line, Piece, as_html, as_text, line_html
+from sdax_hamilton._render.style import RED, panel
+from sdax_hamilton._wording import counted
+from sdax_hamilton.acquisition import NoValidValue, NoValue
+from sdax_hamilton.errors import Failure, Holding, Phase, Report
+
+_MOST_IN_FULL = 8
+"""Distinct failures of one phase. The rest get a line each."""
+_MOST_LINES = 1_000
+_MOST_ATTEMPTS = 5
+_MOST_NAMES = 12
+_PHASES = {"run": "Run", "body": "Body", "cleanup": "Cleanup"}
+_FIXES = {
+    NoValidValue: "if acquired.is_valid:",
+    NoValue: "if acquired.has_value:",
+}
+
+
+def report_text(report: Report) -> str:
+    """For a terminal or a log."""
+    return as_text([Branch(_verdict(report)), *_Outline(report).branches()])
+
+
+def report_html(report: Report) -> str:
+    """For a notebook."""
+    verdict = f'<div style="font-size:14px;margin-bottom:4px">{line_html(_verdict(report))}</div>'
+    frame = (
+        f"padding:8px 12px;border-left:3px solid {RED};border-radius:4px;"
+        f"background-color:{RED.tint(0.06)}"
+    )
+    return panel("tree", verdict + as_html(_Outline(report).branches()), frame)
+
+
+def _verdict(report: Report) -> Line:
+    root, *others = report.failures
+    line: Line = [("bad", "✗ "), ("strong", one_line(type(root.exception).__name__))]
+    if root.node is not None:
+        line += [("plain", " releasing " if root.phase == "cleanup" else " in "), _name(root.node)]
+    if others:
+        line.append(("plain", f", and {counted(len(others), 'more failure')}"))
+    return line
+
+
+class _Outline:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._failures = report.failures
+        self._ids = {id(failure.exception) for failure in report.failures}
+
+    def branches(self) -> list[Branch]:
+        alike: dict[Phase, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for index, failure in enumerate(self._failures):
+            error = failure.exception
+            likeness = (failure.node, type(error), tracebacks.origin(error))
+            alike[failure.phase][likeness if failure.item else index].append(index)
+        phases = [
+            Branch([("strong", _PHASES[phase])], self._phase(list(alike[phase].values())))
+            for phase in get_args(Phase)
+            if phase in alike
+        ]
+        return phases + _holdings(self._report.holdings) + _results(self._report)
+
+    def _phase(self, folds: list[list[int]]) -> list[Branch]:
+        branches = [self._fold(fold) for fold in folds[:_MOST_IN_FULL]]
+        rest = [index for fold in folds[_MOST_IN_FULL:] for index in fold]
+        if rest:
+            branches.append(self._list(f"{counted(len(rest), 'more failure')}, in ", rest))
+        return branches
+
+    def _fold(self, indices: list[int]) -> Branch:
+        branch = self._failure(indices[0])
+        if len(indices) == 1:
+            return branch
+        first = self._failures[indices[0]]
+        title: Line = [
+            ("bad", one_line(type(first.exception).__name__)),
+            ("plain", " in "),
+            _name(str(first.node)),
+            ("plain", f", {counted(len(indices), 'item')}"),
+        ]
+        items = _some(_position(self._failures[index].item) for index in indices)
+        return Branch(title, [branch, self._list(f"items {items}, in ", indices)])
+
+    def _list(self, words: str, indices: list[int]) -> Branch:
+        lines = []
+        for index in indices[:_MOST_LINES]:
+            failure = self._failures[index]
+            what = f" {describe(failure.exception)}  "
+            lines.append(Branch([*_subject(failure), ("plain", what), ("faint", f"[{index}]")]))
+        if len(indices) > _MOST_LINES:
+            lines.append(Branch([("faint", f"and {len(indices) - _MOST_LINES:,} more")]))
+        return Branch([("faint", words), ("code", "failure_tree(e).failures")], lines, "on request")
+
+    def _failure(self, index: int) -> Branch:
+        failure = self._failures[index]
+        error = failure.exception
+        title: Line = [*_subject(failure), ("plain", " "), *tracebacks.headline(error)]
+        # With no node to name, the runtime's note is all that says where it came from.
+        body = tracebacks.details(error, self._ids, our_notes=_is_unplaced(failure))
+        fix = _FIXES.get(type(error)) if failure.phase == "cleanup" else None
+        if fix:
+            title += [("plain", "  "), ("aside", "consequence")]
+            advice = "a shutdown also runs after a failed acquisition, so start it with "
+            body.append(Branch([("strong", "Fix: "), ("plain", advice), ("source", fix)]))
+        elif index == 0:
+            title += [("plain", "  "), ("alarm", "root cause")]
+        body += self._attempts(failure)
+        if failure.inputs and not fix:
+            body += _inputs(failure, index)
+        return Branch(title, body)
+
+    def _attempts(self, failure: Failure) -> list[Branch]:
+        total = len(failure.earlier) + 1
+        branches = [
+            Branch(
+                [("faint", f"attempt {number} of {total}: "), *tracebacks.headline(error)],
+                tracebacks.details(error, self._ids, our_notes=False),
+                "on request",
+            )
+            for number, error in enumerate(failure.earlier[:_MOST_ATTEMPTS], 1)
+        ]
+        if (hidden := len(failure.earlier) - _MOST_ATTEMPTS) > 0:
+            branches.append(Branch([("faint", f"and {counted(hidden, 'more earlier attempt')}")]))
+        return branches
+
+
+def _is_unplaced(failure: Failure) -> bool:
+    return failure.node is None and failure.phase == "run"
+
+
+def _subject(failure: Failure) -> Line:
+    if failure.node is None:
+        cancelled = isinstance(failure.exception, asyncio.CancelledError)
+        return [("plain", "cancelled:" if cancelled else "raised")]
+    line = [_name(failure.node)]
+    if failure.phase == "cleanup":
+        line.insert(0, ("plain", "releasing "))
+    if failure.item:
+        line.append(("plain", f" item {_position(failure.item)}"))
+    if failure.earlier:
+        line.append(("plain", f" attempt {len(failure.earlier) + 1}"))
+    return [*line, ("plain", " raised")]
+
+
+def _inputs(failure: Failure, index: int) -> list[Branch]:
+    typed = (f"{name}: {type(value).__name__}" for name, value in failure.inputs.items())
+    line: Line = [
+        ("faint", "inputs "),
+        ("code", f"({_some(typed)})"),
+        ("faint", " are in "),
+        ("code", f"failure_tree(e).failures[{index}].inputs"),
+    ]
+    return [Branch(line)]
+
+
+def _holdings(holdings: Sequence[Holding]) -> list[Branch]:
+    names: dict[str, list[str]] = defaultdict(list)
+    for holding in holdings:
+        item = f"[{_position(holding.item)}]" if holding.item else ""
+        names[holding.state].append(holding.name + item)
+    headings: list[tuple[Line, list[str]]] = [
+        ([("bad", "✗ "), ("strong", "Not released: ")], names["release failed"]),
+        (
+            [("plain", "● "), ("strong", "Still held: ")],
+            names["acquiring"] + names["held"] + names["releasing"],
+        ),
+        ([("good", "✓ "), ("strong", "Released: ")], names["released"]),
+        ([("faint", "○ Never acquired: ")], names["pending"]),
+    ]
+    return [_names(heading, each) for heading, each in headings if each]
+
+
+def _results(report: Report) -> list[Branch]:
+    if not report.results:
+        return []
+    branch = _names([("good", "✓ "), ("strong", "Finished: ")], list(report.results))
+    branch.title += [("faint", ", in "), ("code", "failure_tree(e).results")]
+    return [branch]
+
+
+def _names(heading: Line, names: list[str]) -> Branch:
+    rest = ", ".join(map(one_line, names[_MOST_NAMES:_MOST_LINES]))
+    more = [Branch([("code", rest + " …" * (len(names) > _MOST_LINES))])] if rest else []
+    return Branch([*heading, ("code", _some(names))], more, "on request")
+
+
+def _some(names: Iterable[str]) -> str:
+    every = list(names)
+    hidden = len(every) - _MOST_NAMES
+    shown = ", ".join(one_line(name, 80) for name in every[:_MOST_NAMES])
+    return shown + (f" and {hidden:,} more" if hidden > 0 else "")
+
+
+def _name(node: str) -> Piece:
+    return ("name", one_line(node))
+
+
+def _position(item: tuple[int, ...]) -> str:
+    return ".".join(map(str, item))

@@ -1,0 +1,77 @@
+"""A tree of styled lines, and its two forms: text, and HTML that collapses."""
+
+import html
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sdax_hamilton._render.style import AMBER, FAINT, GREEN, GREY, MONO, RED, RULE, pill, span
+
+Tone = Literal[
+    "plain", "strong", "name", "faint", "code", "source", "bad", "good", "alarm", "aside"
+]
+Piece = tuple[Tone, str]
+Line = list[Piece]
+"""Pieces of printable text, each with how it is stressed."""
+
+_STYLES: dict[Tone, str] = {
+    "strong": "font-weight:bold",
+    "name": f"{MONO};font-weight:bold",
+    "faint": FAINT,
+    "code": MONO,
+    "source": f"{MONO};padding:2px 6px;border-radius:3px;background-color:{GREY.tint(0.14)}",
+    "bad": f"color:{RED};font-weight:bold",
+    "good": f"color:{GREEN};font-weight:bold",
+}
+_PILLS = {"alarm": RED, "aside": AMBER}
+_TEXT_FORMS = {"name": "`{}`", "alarm": "[{}]", "aside": "[{}]"}
+_LINE = "white-space:pre-wrap;overflow-wrap:break-word"
+
+
+@dataclass(slots=True)
+class Branch:
+    title: Line
+    children: "list[Branch]" = field(default_factory=list)
+    show: Literal["open", "closed", "on request"] = "open"
+    """HTML collapses all but `open`. Text, which cannot expand, omits what is under `on request`."""
+
+
+def as_text(branches: list[Branch]) -> str:
+    """An indented line for each branch."""
+    return "\n".join(_text_lines(branches, ""))
+
+
+def _text_lines(branches: list[Branch], indent: str) -> Iterator[str]:
+    for branch in branches:
+        pieces = (_TEXT_FORMS.get(tone, "{}").format(text) for tone, text in branch.title)
+        yield (indent + "".join(pieces)).rstrip()
+        if branch.show != "on request":
+            yield from _text_lines(branch.children, indent + "  ")
+
+
+def as_html(branches: list[Branch]) -> str:
+    """Nested `<details>`, which need no script."""
+    return "".join(map(_branch_html, branches))
+
+
+def line_html(line: Line) -> str:
+    """One line, with no element around it."""
+    return "".join(_piece_html(tone, html.escape(text)) for tone, text in line)
+
+
+def _branch_html(branch: Branch) -> str:
+    title = line_html(branch.title)
+    if not branch.children:
+        return f'<div style="{_LINE}">{title}</div>'
+    return (
+        f"<details{' open' * (branch.show == 'open')}>"
+        f'<summary style="cursor:pointer;display:list-item;{_LINE}">{title}</summary>'
+        f'<div style="margin:0 0 2px 4px;padding-left:14px;border-left:{RULE}">'
+        f"{as_html(branch.children)}</div></details>"
+    )
+
+
+def _piece_html(tone: Tone, markup: str) -> str:
+    if tone in _PILLS:
+        return pill(_PILLS[tone], markup)
+    return span(_STYLES[tone], markup) if tone in _STYLES else markup
