@@ -1,0 +1,37 @@
+"""Refuses a graph that is too large, or that has an edge no value could cross."""
+
+from collections.abc import Mapping
+
+from sdax_hamilton._graph.model import MOST_NODES, Need, Node
+from sdax_hamilton._types import can_fit, explain_edge
+
+
+def check_size(nodes: int) -> None:
+    """Raise `ValueError` if there are more nodes than a graph may have."""
+    if nodes > MOST_NODES:
+        raise ValueError(
+            f"This dataflow has more than {MOST_NODES:,} nodes, which is the limit. "
+            "Split it, or fan out over its items with Parallelizable."
+        )
+
+
+def check_edges(nodes: Mapping[str, Node]) -> None:
+    """Raise `TypeError` for the first edge whose two ends have no value in common."""
+    # Consumers that declare the same thing share one `Need`, so a dense graph has few of them.
+    checked: set[int] = set()
+    for consumer in nodes.values():
+        for need in consumer.needs:
+            if id(need) not in checked:
+                checked.add(id(need))
+                if need.source in nodes:
+                    _check_edge(nodes[need.source], need, consumer)
+
+
+def _check_edge(producer: Node, need: Need, consumer: Node) -> None:
+    for wanted in need.types:
+        if wanted is not producer.type and not can_fit(producer.type, wanted):
+            raise TypeError(
+                f"Node {consumer.label!r} can never take the result of {producer.label!r}: "
+                f"{explain_edge(producer.type, wanted).rstrip('.')}. "
+                "Correct one of the two annotations."
+            )

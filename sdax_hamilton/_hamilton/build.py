@@ -1,0 +1,120 @@
+"""Builds the graph of a Driver's sources."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sdax_hamilton._graph.checks import check_edges, check_size
+from sdax_hamilton._graph.model import Function, Graph, Node
+from sdax_hamilton._hamilton.discovery import Sources, is_decorated
+from sdax_hamilton._hamilton.shutdowns import accepted_type
+from sdax_hamilton._hamilton.signatures import Kind, SignatureReader, split_marker
+from sdax_hamilton._hamilton.sites import Member, Site, apply_declarations
+
+
+def build_graph(
+    sources: Sequence[object],
+    config: Mapping[str, Any],
+    *,
+    materializers: Iterable[object] = (),
+    allow_module_overrides: bool = False,
+) -> Graph:
+    """The typed graph of modules and functions. Runs no node, and changes no function.
+
+    Raises:
+        TypeError, ValueError: A source or a declaration is bad. Cycles are not looked for.
+    """
+    config = _own_copy(config)
+    given = Sources(sources)
+    check_size(sum(not is_decorated(function) for function in given.functions))
+    for shutdown in given.shutdowns:
+        accepted_type(shutdown)
+    made = _make_nodes(given, config)
+    given.refuse_strays()
+    if not given.functions:
+        raise ValueError(
+            "A Driver needs at least one node: pass a module with public functions, or a function."
+        )
+    nodes = _by_name(made, config, allow_module_overrides)
+    if materializers:
+        from sdax_hamilton._hamilton.materializers import add_materializers
+
+        add_materializers(nodes, config, materializers)
+    check_edges(nodes)
+    return Graph(nodes, config)
+
+
+def _own_copy(config: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(config, Mapping):
+        raise TypeError(f"config must be a mapping of names, not {type(config).__name__}.")
+    for key in config:
+        if not isinstance(key, str):
+            raise TypeError(f"The keys of config must be names, not {type(key).__name__}.")
+    return dict(config)
+
+
+def _make_nodes(given: Sources, config: dict[str, Any]) -> list[Node]:
+    reader = SignatureReader()
+    sites: list[Site] = []
+    nodes: list[Node] = []
+    for function in given.functions:
+        if is_decorated(function):
+            from sdax_hamilton._hamilton.expansion import expand
+
+            nodes += expand(function, config, given, reader, sites)
+            check_size(len(nodes))
+        else:
+            nodes.append(_plain_node(function, given, reader, sites))
+    check_size(len(nodes))
+    apply_declarations(sites)
+    return nodes
+
+
+def _plain_node(
+    function: Function, given: Sources, reader: SignatureReader, sites: list[Site]
+) -> Node:
+    parameters, returns, kind, positional = reader.read(function)
+    fans_out, item = split_marker(returns, "Parallelizable")
+    node = Node(
+        name=function.__name__,
+        type=item,
+        needs=tuple([parameter.need for parameter in parameters]),
+        function=function,
+        label=function.__name__,
+        module=function.__module__ or "",
+        is_async=kind is Kind.COROUTINE,
+        positional=positional,
+        fans_out=fans_out,
+        origin=function,
+    )
+    site = Site(function, kind, given.claim(function))
+    if site.declares:
+        site.members.append(Member(node, is_call=True))
+        sites.append(site)
+    return node
+
+
+def _by_name(made: list[Node], config: dict[str, Any], overriding: bool) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for node in made:
+        if node.name in config:
+            continue
+        if node.name in nodes and not overriding:
+            raise _duplicate(nodes[node.name], node)
+        nodes[node.name] = node
+    for node in made:
+        if node.cleanup and (key := config.keys() & {node.name, node.label}):
+            raise ValueError(
+                f"The config key {min(key)!r} would replace the resource {node.label!r}, whose "
+                "cleanup would then not run. Rename the key, or switch the function off with "
+                "@config.when."
+            )
+    return nodes
+
+
+def _duplicate(first: Node, second: Node) -> ValueError:
+    places = [f"{n.module}.{getattr(n.origin, '__qualname__', n.name)}" for n in (first, second)]
+    return ValueError(
+        f"Node {first.name!r} is defined twice, by {places[0]} and by {places[1]}. Rename one, "
+        "choose between them with @config.when, or pass allow_module_overrides=True to let the "
+        "later one win."
+    )

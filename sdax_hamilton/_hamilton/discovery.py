@@ -1,0 +1,172 @@
+"""Finds the functions in modules, and the shutdowns that belong to each."""
+
+import inspect
+import types
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from sdax_hamilton._graph.model import Function
+from sdax_hamilton._hamilton.signatures import SignatureReader, globals_of, layers
+from sdax_hamilton.declarations import (
+    HAMILTON_STAGES,
+    ShutdownDeclaration,
+    executions_of,
+    shutdowns_of,
+)
+
+
+class Release(NamedTuple):
+    """A shutdown, with one of its declarations."""
+
+    function: Function
+    declaration: ShutdownDeclaration
+
+
+def is_decorated(function: Function) -> bool:
+    """Whether a function has any of Hamilton's decorators."""
+    return not getattr(function, "__dict__", {}).keys().isdisjoint(HAMILTON_STAGES)
+
+
+class Sources:
+    """What a Driver, or a subdag within `outer`, was given."""
+
+    def __init__(self, given: Iterable[object], outer: "Sources | None" = None) -> None:
+        self._outer = outer
+        self._namespaces: dict[int, _Releases] = outer._namespaces if outer else {}
+        self._unclaimed: dict[int, Release] = outer._unclaimed if outer else {}
+        self._claimed: set[int] = outer._claimed if outer else set()
+        own: dict[int, Function] = {}
+        imported: list[Function] = []
+        for source in given:
+            if isinstance(source, types.ModuleType):
+                own.update((id(found), found) for found in _functions_in(source))
+                imported += _shutdowns_in(vars(source))
+            else:
+                own[id(source)] = _require_function(source)
+        self.functions = [function for function in own.values() if not shutdowns_of(function)]
+        self.shutdowns = [function for function in own.values() if shutdowns_of(function)]
+        if outer:  # A subdag has kept only the public functions of its modules.
+            for namespace in {id(g): g for g in map(globals_of, self.shutdowns)}.values():
+                imported += (f for f in _shutdowns_in(namespace) if f.__name__.startswith("_"))
+        self._given = set(own)
+        self._releases = _Releases([*self.shutdowns, *imported])
+        for release in _releases_of(self.shutdowns):
+            self._unclaimed[id(release.declaration)] = release
+
+    def claim(self, function: Function) -> list[Release]:
+        """A function's shutdowns: from the nearest sources with any, else from its own globals."""
+        sources: Sources | None = self
+        while sources:
+            if found := sources._releases.of(function, sources._given, self._claimed):
+                return found
+            sources = sources._outer
+        namespace = globals_of(function)
+        if id(namespace) not in self._namespaces:
+            self._namespaces[id(namespace)] = _Releases(_shutdowns_in(namespace))
+        return self._namespaces[id(namespace)].of(function, self._given, self._claimed)
+
+    def refuse_strays(self) -> None:
+        """Raise `ValueError` if a shutdown was given whose function was not."""
+        for key, (function, declaration) in self._unclaimed.items():
+            if key not in self._claimed:
+                owner = declaration.owner
+                raise ValueError(
+                    f"Shutdown {function.__name__!r} releases {owner.__name__!r} of module "
+                    f"{owner.__module__!r}, which is not among the Driver's functions. Pass that "
+                    "function or its module too. In a module, a name that starts with an "
+                    "underscore is no node."
+                )
+
+
+class _Releases:
+    """Shutdowns, indexed by the function that they release."""
+
+    def __init__(self, shutdowns: Iterable[Function]) -> None:
+        self._by_identity: dict[int, list[Release]] = defaultdict(list)
+        self._by_name: dict[tuple[object, str], list[Release]] = defaultdict(list)
+        for release in _releases_of(shutdowns):
+            self._by_identity[id(release.declaration.owner)].append(release)
+            self._by_name[_full_name(release.declaration.owner)].append(release)
+
+    def of(self, function: Function, given: set[int], claimed: set[int]) -> list[Release]:
+        if not self._by_identity:
+            return []
+        fresh = [r for layer in layers(function) for r in self._by_identity.get(id(layer), ())]
+        # A cell that is run again leaves `of=` pointing at the function that it replaced.
+        namesakes = self._by_name.get(_full_name(function), ())
+        stale = [r for r in namesakes if id(r.declaration.owner) not in given]
+        claimed.update(id(r.declaration) for r in (*fresh, *stale))
+        covered = {r.declaration.targets for r in fresh}
+        return fresh + [r for r in stale if r.declaration.targets not in covered]
+
+
+def _full_name(function: Function) -> tuple[object, str]:
+    return globals_of(function).get("__name__"), getattr(function, "__qualname__", "")
+
+
+def _releases_of(shutdowns: Iterable[Function]) -> Iterator[Release]:
+    for function in {id(function): function for function in shutdowns}.values():
+        for declaration in shutdowns_of(function):
+            yield Release(function, declaration)
+
+
+def _functions_among(namespace: Mapping[str, Any]) -> Iterator[Function]:
+    # Proxies and mocks answer to any attribute, or raise: look without waking them.
+    for value in list(namespace.values()):
+        if type(value) is types.FunctionType or (
+            callable(value)
+            and not issubclass(type(value), type)
+            and inspect.getattr_static(value, "__wrapped__", None) is not None
+            and hasattr(value, "__name__")
+        ):
+            yield value
+
+
+def _shutdowns_in(namespace: Mapping[str, Any]) -> list[Function]:
+    return [function for function in _functions_among(namespace) if shutdowns_of(function)]
+
+
+def _functions_in(module: types.ModuleType) -> list[Function]:
+    """Its nodes and shutdowns. As in Hamilton, what it imports from its submodules counts."""
+    name = module.__name__
+    own = [
+        function
+        for function in _functions_among(vars(module))
+        if f"{function.__module__}.".startswith(f"{name}.")
+    ]
+    if not own:
+        raise ValueError(
+            f"Module {name!r} defines no function. Functions that it imports from elsewhere "
+            "do not count: pass their modules, or the functions themselves."
+        )
+    return [function for function in own if _is_node(function) or shutdowns_of(function)]
+
+
+def _is_node(function: Function) -> bool:
+    if function.__name__.startswith("_"):
+        return False
+    if type(function) is types.FunctionType or executions_of(function):
+        return True
+    # Hamilton overlooks cached functions, so one that could be no node is somebody's helper.
+    if not hasattr(function, "cache_info"):
+        return False
+    try:
+        SignatureReader().read(function)
+    except TypeError:
+        return False
+    return True
+
+
+def _require_function(source: object) -> Function:
+    if callable(source) and hasattr(source, "__name__") and not isinstance(source, type):
+        return source
+    if isinstance(source, Mapping):
+        way_out = "Pass a configuration as config=."
+    elif isinstance(source, list | tuple | set):
+        way_out = "Unpack it: Driver(*sources)."
+    else:
+        way_out = "Pass the imported module, or the function itself."
+    raise TypeError(
+        f"A Driver takes modules and functions, but got {type(source).__name__}. {way_out}"
+    )

@@ -1,0 +1,155 @@
+"""Hamilton's nodes, with what we know of each, from one decorator to the next."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from hamilton.node import Node as HamiltonNode
+
+from sdax_hamilton._graph.model import Function, Node, Role
+from sdax_hamilton._hamilton.bindings import Input, need_of
+from sdax_hamilton._hamilton.replay import made_async
+from sdax_hamilton._hamilton.signatures import CONTEXTS, parameter, split_marker
+from sdax_hamilton._hamilton.sites import Member, Site
+from sdax_hamilton._hamilton.stand_ins import Call, StandIn
+
+# Hamilton's generated callables, by name. Its tags would not do: they spread to other nodes.
+_PROJECTIONS = {"extractor", "extractor_fn", "filter_function", "final_node_callable", "identity"}
+_ROLES: dict[str, Role] = {
+    "load_data": "loader",
+    "save_data": "saver",
+    "validation_function": "validator",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A node on its way through the decorators. If it is async, its callable says so."""
+
+    node: HamiltonNode
+    origin: Function | None
+    call: Call | None = None
+    role: Role = "generated"
+    projects: bool = False
+    """Whether it passes on its first input, or a part of it."""
+    suffix: str = ""
+    """What decorators have added to the name that the user knows."""
+    true_type: Any = None
+    """Set where Hamilton declares a type that the value need not have."""
+    names: Mapping[Site, str] = field(default_factory=dict)
+    """The uses of functions that it came from, with the name that it had in each."""
+
+    def continued_as(self, node: HamiltonNode) -> "Draft":
+        """The same work in a node that may have been renamed or wrapped."""
+        is_async = inspect.iscoroutinefunction(self.node.callable)
+        if is_async and not inspect.iscoroutinefunction(node.callable):
+            node = node.copy_with(callabl=made_async(node.callable))
+        return replace(self, node=node)
+
+    def shown(self) -> "Draft":
+        """As a decorator should see it: an async callable must let a sync wrapper replay it."""
+        call = self.node.callable
+        if isinstance(call, StandIn) or not inspect.iscoroutinefunction(call):
+            return self
+        return replace(self, node=self.node.copy_with(callabl=StandIn(call, call, is_async=True)))
+
+
+def generated(node: HamiltonNode, origin: Function | None, siblings: Collection[str]) -> Draft:
+    """The draft of a node that a decorator has just added."""
+    is_stock = str(getattr(node.callable, "__module__", "")).startswith("hamilton.")
+    maker = getattr(node.callable, "__name__", "") if is_stock else ""
+    role, projects = _ROLES.get(maker, "generated"), maker in _PROJECTIONS
+    first = next(iter(node.input_types), None)
+    if (projects or role == "validator") and first in siblings:
+        # It takes whatever its sibling gives, and that is checked where it is made.
+        inputs = {**node.input_types, first: Input.of(parameter(str(first), Any))}
+        node = node.copy_with(input_types=inputs)
+    true_type: Any = None
+    if role == "loader":  # Declared backwards, and adapters give any metadata they like.
+        true_type = tuple[node.type.__args__[1], Any]  # type: ignore[name-defined]
+    elif role == "saver":
+        true_type = Any
+    return Draft(node, origin, role=role, projects=projects, true_type=true_type)
+
+
+def follow(
+    before: list[Draft], after: Collection[HamiltonNode], adopt: Callable[[HamiltonNode], Draft]
+) -> list[Draft]:
+    """Tell which of the nodes that a decorator gave back carry on which of those that it got."""
+    by_callable: dict[int, list[Draft]] = {}
+    for draft in before:
+        by_callable.setdefault(id(draft.node.callable), []).append(draft)
+    heirs: dict[int, Draft] = {}
+    for node in after:
+        if kept := by_callable.get(id(node.callable)):
+            heirs[id(node)] = next((d for d in kept if d.node.name == node.name), kept[0])
+    continued = {id(draft) for draft in heirs.values()}
+    for draft in before:
+        if id(draft) not in continued:
+            free = [node for node in after if id(node) not in heirs]
+            heirs.update((id(node), draft) for node in _wrappers_of(draft.node, free))
+    renamed = {d.node.name: node.name for node in after if (d := heirs.get(id(node)))}
+    return [
+        _inherit(heirs[id(node)], node)
+        if id(node) in heirs
+        else _take_over(adopt(node), renamed.get(node.name))
+        for node in after
+    ]
+
+
+def _wrappers_of(old: HamiltonNode, free: list[HamiltonNode]) -> list[HamiltonNode]:
+    """A node that wraps another takes its inputs, or at least its name."""
+    takers = [node for node in free if node.input_types.keys() >= old.input_types.keys()]
+    names = {node.name for node in takers}
+    first = [node for node in takers if names.isdisjoint(node.input_types)]
+    namesake = [node for node in free if node.name == old.name]
+    if namesake and (namesake[0].name in {node.name for node in first} or not first):
+        return namesake
+    return [node for node in first if old.name in node.name] or first
+
+
+def _inherit(draft: Draft, node: HamiltonNode) -> Draft:
+    heir = draft.continued_as(node)
+    added = node.name.removeprefix(draft.node.name)
+    return heir if added == node.name else replace(heir, suffix=draft.suffix + added)
+
+
+def _take_over(draft: Draft, renamed: str | None) -> Draft:
+    """A new node that takes the name of its input passes that input on."""
+    if renamed is not None and renamed == next(iter(draft.node.input_types), None):
+        return replace(draft, projects=True)
+    return draft
+
+
+def finish(draft: Draft) -> Node:
+    """The graph's node for a draft, entered among the members of its sites."""
+    made, call = draft.node, draft.call
+    fans_out, item = split_marker(made.type, "Parallelizable")
+    node = Node(
+        name=made.name,
+        type=item if draft.true_type is None else draft.true_type,
+        needs=tuple(need_of(made, name) for name in made.input_types),
+        function=made.callable,
+        label=made.name.removesuffix(draft.suffix),
+        module=getattr(draft.origin, "__module__", None) or "",
+        is_async=inspect.iscoroutinefunction(made.callable),
+        projects=next(iter(made.input_types), None) if draft.projects else None,
+        fans_out=fans_out and (call is not None or not draft.projects),
+        role=draft.role,
+        origin=draft.origin,
+    )
+    if call is not None:
+        node.function = call.function
+        node.is_async = node.is_async and call.site.kind not in CONTEXTS
+        node.decorate = functools.partial(call.decorate, made.callable)
+        if signature := call.signature:
+            node.raw_type = None if signature.returns == made.type else signature.returns
+            names = [each.name for each in signature.parameters]
+            if getattr(made.callable, "target", None) is call and list(made.input_types) == names:
+                node.decorate, node.positional = None, signature.positional
+    for site, name in draft.names.items():
+        mount = made.name[: max(made.name.rfind(name), 0)]
+        site.members.append(Member(node, call is not None and call.site is site, mount))
+    return node

@@ -1,0 +1,62 @@
+"""Adds the savers of `to.*` and the loaders of `from_.*`, as Hamilton's Builder does."""
+
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from hamilton.io.materialization import ExtractorFactory, MaterializerFactory
+from hamilton.node import Node as HamiltonNode
+
+from sdax_hamilton._graph.model import Node
+from sdax_hamilton._hamilton.drafts import finish, generated
+from sdax_hamilton._hamilton.refusals import refusing
+
+
+def add_materializers(
+    nodes: dict[str, Node], config: dict[str, Any], materializers: Iterable[Any]
+) -> None:
+    """Add the savers to `nodes`, then let each loader replace the node or input that it targets."""
+    if not isinstance(materializers, Iterable):
+        raise TypeError("materializers must be a list of to.*(...) and from_.*(...) results.")
+    factories = list(materializers)
+    for factory in factories:
+        if not isinstance(factory, MaterializerFactory | ExtractorFactory):
+            raise TypeError(
+                "A materializer is made by hamilton.io.materialization's to.* or from_.*, "
+                f"but got {type(factory).__name__}."
+            )
+    modules = {node.module for node in nodes.values()}
+    graph = _outline(nodes, config)
+    for saver in (f for f in factories if isinstance(f, MaterializerFactory)):
+        with refusing(f"Materializer {saver.id!r}"):
+            made = saver.sanitize_dependencies(modules).generate_nodes(graph)
+        for node in _finished(made):
+            if node.name in nodes or node.name in graph.nodes:
+                raise ValueError(f"Materializer id {node.name!r} is taken. Choose another.")
+            nodes[node.name] = node
+    graph = _outline(nodes, config)
+    resources = {name for n in nodes.values() if n.cleanup for name in (n.name, n.label)}
+    for loader in (f for f in factories if isinstance(f, ExtractorFactory)):
+        if loader.target in resources:
+            raise ValueError(
+                f"A materializer would replace the resource {loader.target!r}, whose cleanup "
+                "would then not run. Load into an ordinary node or an input."
+            )
+        with refusing(f"The materializer of {loader.target!r}"):
+            made = loader.generate_nodes(graph)
+        nodes.update((node.name, node) for node in _finished(made))
+        config.pop(loader.target, None)
+
+
+def _outline(nodes: dict[str, Node], config: dict[str, Any]) -> types.SimpleNamespace:
+    """All that a materializer reads of a graph: the name and type of each node and input."""
+    hints: dict[str, Any] = dict.fromkeys(config, Any)
+    hints.update((need.source, need.types[0]) for node in nodes.values() for need in node.needs)
+    hints.update((name, node.type) for name, node in nodes.items())
+    outlines = {name: HamiltonNode(name, hint, input_types={}) for name, hint in hints.items()}
+    return types.SimpleNamespace(nodes=outlines)
+
+
+def _finished(made: list[HamiltonNode]) -> list[Node]:
+    names = {node.name for node in made}
+    return [finish(generated(node, None, names)) for node in made]

@@ -1,0 +1,130 @@
+"""Gets the result of an async call through sync wrappers, which cannot wait for it.
+
+The wrappers run until they make the call. It is awaited outside them, and they run again from the
+start, this time handed its outcome. So the call itself is never repeated.
+"""
+
+import functools
+import inspect
+from collections import deque
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from sdax_hamilton._graph.model import Function
+
+Thunk = Callable[[], Any]
+
+
+class _Outcome(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+class _Pass(NamedTuple):
+    """One run of the wrappers."""
+
+    known: deque[_Outcome]
+    started: list[Coroutine[Any, Any, Any]]
+
+
+class _Suspended(BaseException):
+    """Unwinds the wrappers, past their `except Exception`."""
+
+    def __init__(self, call: Thunk) -> None:
+        self.call = call
+
+
+_PASS: ContextVar[_Pass | None] = ContextVar("sdax_hamilton_pass", default=None)
+_CHOKED = object()
+
+
+async def result_of(call: Thunk) -> Any:
+    """Make a call, and await what it gives if that is a coroutine."""
+    result = call()
+    return await result if inspect.iscoroutine(result) else result
+
+
+def coroutine_or_result(call: Thunk) -> Any:
+    """What wrappers get from an async function: its coroutine, or in a replay its result."""
+    current = _PASS.get()
+    if current and current.known:
+        return current.known.popleft().unwrap()
+    coroutine = result_of(call)
+    if current:
+        current.started.append(coroutine)
+    return coroutine
+
+
+def made_async(wrapper: Function) -> Function:
+    """Sync wrappers around an async function, as an async function.
+
+    Wrappers that hand the coroutine on run once. Only those that wanted a result are replayed.
+    """
+
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        outcomes: list[_Outcome] = []
+        started: list[Coroutine[Any, Any, Any]] = []
+        try:
+            while True:
+                token = _PASS.set(_Pass(deque(outcomes), started))
+                try:
+                    result = wrapper(*args, **kwargs)
+                except Exception:
+                    if not _unstarted(started):
+                        raise
+                    result = _CHOKED
+                finally:
+                    _PASS.reset(token)
+                waiting = _unstarted(started)
+                if inspect.iscoroutine(result) or (waiting and inspect.isawaitable(result)):
+                    return await result
+                if not waiting:
+                    return result
+                for later in waiting[1:]:
+                    later.close()
+                outcomes.append(await _outcome_of(waiting[0]))
+        finally:
+            for coroutine in _unstarted(started):
+                coroutine.close()
+            outcomes.clear()  # An error in it refers back to this frame.
+
+    return call
+
+
+async def suspending(wrappers: Callable[[Function], Any], inner: Function) -> Any:
+    """Run `wrappers(function)`, which expects a sync function, on the async `inner`."""
+    outcomes: list[_Outcome] = []
+    known: deque[_Outcome] = deque()
+
+    def function(**kwargs: Any) -> Any:
+        if known:
+            return known.popleft().unwrap()
+        raise _Suspended(functools.partial(inner, **kwargs))
+
+    try:
+        while True:
+            known.extend(outcomes)
+            try:
+                return await result_of(functools.partial(wrappers, function))
+            except _Suspended as suspended:
+                call = suspended.call
+            outcomes.append(await _outcome_of(result_of(call)))
+    finally:
+        outcomes.clear()
+
+
+async def _outcome_of(coroutine: Coroutine[Any, Any, Any]) -> _Outcome:
+    try:
+        return _Outcome(await coroutine)
+    except Exception as error:
+        return _Outcome(error=error)
+
+
+def _unstarted(coroutines: list[Coroutine[Any, Any, Any]]) -> list[Coroutine[Any, Any, Any]]:
+    return [c for c in coroutines if inspect.getcoroutinestate(c) == inspect.CORO_CREATED]

@@ -1,0 +1,147 @@
+"""What Hamilton's decorators are shown in place of the user's function."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from typing import Any
+
+from sdax_hamilton._graph.model import Function
+from sdax_hamilton._hamilton.replay import coroutine_or_result, suspending
+from sdax_hamilton._hamilton.signatures import REQUIRED, Kind, Signature
+from sdax_hamilton._hamilton.sites import Site
+
+_SUBSTITUTE: ContextVar[tuple["Call", Function] | None] = ContextVar(
+    "sdax_hamilton_substitute", default=None
+)
+
+
+class Call:
+    """The user's own call, at the bottom of a node's wrappers, where the runtime can replace it."""
+
+    def __init__(self, function: Function, site: Site, signature: Signature | None) -> None:
+        self.function = function
+        self.site = site
+        self.signature = signature
+        self.is_async = site.kind in (Kind.COROUTINE, Kind.ASYNC_CONTEXT)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        substitute = _SUBSTITUTE.get()
+        if substitute and substitute[0] is self:
+            if args:
+                kwargs = inspect.signature(self.function).bind(*args, **kwargs).arguments
+            return substitute[1](**kwargs)
+        if self.site.acquires:
+            raise self._untracked("from another node or thread")
+        return self.function(*args, **kwargs)
+
+    def decorate(self, wrappers: Function, inner: Function, inner_is_async: bool) -> Function:
+        """`Node.decorate`, for a node whose `wrappers` end in this call."""
+        if self.site.acquires:
+            inner = self._once(inner)
+        elif inner is self.function:
+            return wrappers
+        if inner_is_async and not self.is_async:
+            return lambda **needs: suspending(
+                functools.partial(self._through, wrappers, needs), inner
+            )
+        return lambda **needs: self._through(wrappers, needs, inner)
+
+    def _through(self, wrappers: Function, needs: dict[str, Any], inner: Function) -> Any:
+        token = _SUBSTITUTE.set((self, inner))
+        try:
+            result = wrappers(**needs)
+        finally:
+            _SUBSTITUTE.reset(token)
+        return self._finish(result, inner) if inspect.iscoroutine(result) else result
+
+    async def _finish(self, coroutine: Coroutine[Any, Any, Any], inner: Function) -> Any:
+        token = _SUBSTITUTE.set((self, inner))
+        try:
+            return await coroutine
+        finally:
+            _SUBSTITUTE.reset(token)
+
+    def _once(self, inner: Function) -> Function:
+        unused = [inner]
+
+        def acquire(**kwargs: Any) -> Any:
+            if not unused:
+                raise self._untracked("twice for one node")
+            return unused.pop()(**kwargs)
+
+        return acquire
+
+    def _untracked(self, how: str) -> RuntimeError:
+        return RuntimeError(
+            f"A decorator called {self.function.__name__!r} {how}, so what it acquires could not "
+            "be released. Acquire the resource in a function without that decorator."
+        )
+
+
+def _sync() -> None: ...
+
+
+async def _async() -> None: ...
+
+
+class StandIn:
+    """Looks like `model`, and calls `target`. Decorators may rename it or write on it.
+
+    It is no real function because an async one must be able to give a plain result: see `replay`.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "is_async", "target")
+    __name__: str
+
+    def __init__(self, model: Function, target: Function, is_async: bool) -> None:
+        self.target = target
+        self.is_async = is_async
+        self.__name__ = "call"
+        functools.update_wrapper(self, model)
+        code = getattr(model, "__code__", _sync.__code__)
+        if bool(code.co_flags & inspect.CO_COROUTINE) != is_async:
+            code = (_async if is_async else _sync).__code__
+        # With these, `inspect` takes it for a function, and reads the code's flags.
+        vars(self).update(
+            __code__=code,
+            __defaults__=getattr(model, "__defaults__", None),
+            __kwdefaults__=getattr(model, "__kwdefaults__", None),
+            __globals__=getattr(model, "__globals__", {}),
+        )
+        vars(self).setdefault("__annotations__", {})
+        if self.__module__ not in sys.modules:  # Hamilton looks the module up.
+            self.__module__ = __name__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.is_async:
+            return coroutine_or_result(functools.partial(self.target, *args, **kwargs))
+        return self.target(*args, **kwargs)
+
+    def declare(self, signature: Signature) -> "StandIn":
+        """Show resolved annotations, with the type of the value once it is awaited or entered."""
+        hints = {parameter.name: parameter.hint for parameter in signature.parameters}
+        hints["return"] = signature.returns
+        annotate: Callable[[int], dict[str, Any]] = lambda format: dict(hints)  # noqa: E731
+        vars(self).update(
+            __annotations__=hints,
+            __annotate__=annotate,
+            __signature__=_as_inspected(signature),
+        )
+        return self
+
+
+def _as_inspected(signature: Signature) -> inspect.Signature:
+    parameters = []
+    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    defaults_began = False
+    for each in signature.parameters:
+        if each.default is not REQUIRED:
+            defaults_began = True
+        elif defaults_began:
+            kind = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(
+            inspect.Parameter(each.name, kind, default=each.default, annotation=each.hint)
+        )
+    return inspect.Signature(parameters, return_annotation=signature.returns)
