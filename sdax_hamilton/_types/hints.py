@@ -1,0 +1,155 @@
+"""Reads annotations: sees through wrappers, aliases, unions and forward references."""
+
+import dataclasses
+import sys
+import types
+import typing
+from collections.abc import Hashable, Iterator
+from typing import Any, ForwardRef, TypeVar, get_args, get_origin
+
+import typing_extensions
+
+
+def _spellings(*names: str) -> tuple[Any, ...]:
+    modules = (typing, typing_extensions)
+    return tuple(vars(module)[name] for module in modules for name in names if name in vars(module))
+
+
+ALIASES = _spellings("TypeAliasType")
+LITERALS = _spellings("Literal")
+UNIONS = (typing.Union, types.UnionType)
+UNPACKS = _spellings("Unpack")
+_BOTTOMS = _spellings("Never", "NoReturn")
+_GUARDS = _spellings("TypeGuard", "TypeIs")
+_QUALIFIERS = _spellings("Annotated", "ClassVar", "Final", "NotRequired", "ReadOnly", "Required")
+# An alias such as `type A[T] = list[A[tuple[T, T]]]` never stops growing.
+_LONGEST_ARGUMENTS = 1_000
+
+
+def identity(hint: Any) -> Hashable:
+    """A key for the hint, good while the hint lives. Hashing and `==` are the user's to break."""
+    kind = type(hint)
+    if kind is types.GenericAlias:
+        return (id(hint.__origin__), hint.__unpacked__, *map(identity, hint.__args__))
+    if kind is types.UnionType:
+        return tuple(map(identity, hint.__args__))
+    return id(hint)
+
+
+def origin_of(hint: Any) -> Any:
+    """`list` for both `list` and `list[int]`."""
+    return get_origin(hint) or hint
+
+
+def unwrap(hint: Any) -> Any:
+    """The hint without `Annotated`, `Final` and the like, and without an alias at the top."""
+    aliases = []
+    while isinstance(alias := origin_of(hint := unqualified(hint)), ALIASES):
+        if alias in aliases:
+            return Any
+        aliases.append(alias)
+        hint = _aliased(hint)
+    return hint
+
+
+def unqualified(hint: Any) -> Any:
+    """The hint without `Annotated`, `Final` and the like."""
+    while get_origin(hint) in _QUALIFIERS:
+        hint = get_args(hint)[0]
+    return hint.type if isinstance(hint, dataclasses.InitVar) else hint
+
+
+def exception_classes(hint: Any) -> tuple[type[BaseException], ...]:
+    """The exception classes among the members of a union."""
+    origins = (origin_of(member) for member, _ in alternatives(hint))
+    return tuple(cls for cls in origins if isinstance(cls, type) and issubclass(cls, BaseException))
+
+
+def alternatives(
+    hint: Any, owner: Any = None, within: tuple[Hashable, ...] = ()
+) -> Iterator[tuple[Any, Any]]:
+    """Each thing that a value of the hint may be, with its owner.
+
+    The owner is the alias, class or type variable in whose definition the hint was written.
+    """
+    hint = unqualified(hint)
+    origin = origin_of(hint)
+    if isinstance(hint, str | ForwardRef):
+        name: Hashable = getattr(hint, "__forward_arg__", hint)
+    else:
+        name = id(origin)
+    if name in within:  # As in `type A = A | int`.
+        yield Any, owner
+    elif get_origin(hint) in UNIONS:
+        for member in get_args(hint):
+            yield from alternatives(member, owner, within)
+    elif isinstance(hint, str | ForwardRef):
+        yield from alternatives(resolved(hint, owner), owner, (*within, name))
+    elif isinstance(origin, ALIASES):
+        yield from alternatives(_aliased(hint), origin, (*within, name))
+    elif isinstance(hint, TypeVar):
+        for member in _limits(hint):
+            yield from alternatives(member, hint, (*within, name))
+    elif isinstance(hint, typing.NewType):
+        yield from alternatives(hint.__supertype__, hint, (*within, name))
+    elif hint is None:
+        yield type(None), owner
+    elif hint is typing.LiteralString:
+        yield str, owner
+    elif get_origin(hint) in _GUARDS:
+        yield bool, owner
+    elif not any(hint is bottom for bottom in _BOTTOMS):
+        yield hint, owner
+
+
+def resolved(hint: Any, owner: Any) -> Any:
+    """What a forward reference names where its owner was defined; `Any` if nothing."""
+    if not isinstance(hint, str | ForwardRef):
+        return hint
+    if owner is None:
+        return Any
+    module = sys.modules.get(getattr(hint, "__forward_module__", None) or owner.__module__)
+    own_names = {thing.__name__: thing for thing in (owner, *_parameters(owner))}
+    text = hint if isinstance(hint, str) else hint.__forward_arg__
+    try:
+        return eval(text, getattr(module, "__dict__", {}), own_names)
+    except Exception:
+        return Any
+
+
+def specialised(hint: Any, generic: Any) -> Any:
+    """A hint from the definition of `Box[T]`, with the arguments of `generic`, say `Box[int]`."""
+    parameters, arguments = _parameters(origin_of(generic)), get_args(generic)
+    if not arguments or not all(isinstance(parameter, TypeVar) for parameter in parameters):
+        return hint
+    if len(repr(arguments)) > _LONGEST_ARGUMENTS:
+        return Any
+    bound = dict(zip(parameters, arguments, strict=False))
+    if isinstance(hint, TypeVar):
+        return bound.get(hint, hint)
+    if get_origin(hint) is None or not (free := getattr(hint, "__parameters__", ())):
+        return hint
+    try:
+        return hint[tuple(bound.get(parameter, parameter) for parameter in free)]
+    except TypeError:
+        return hint
+
+
+def _parameters(generic: Any) -> tuple[Any, ...]:
+    return getattr(generic, "__type_params__", ()) or getattr(generic, "__parameters__", ())
+
+
+def _aliased(hint: Any) -> Any:
+    alias = origin_of(hint)
+    try:
+        value = alias.__value__
+    except Exception:  # Evaluated only now, so it may name what only a type checker imports.
+        return Any
+    return specialised(resolved(value, alias), hint)
+
+
+def _limits(variable: Any) -> tuple[Any, ...]:
+    try:
+        return variable.__constraints__ or (variable.__bound__ or Any,)
+    except Exception:  # As lazy as an alias.
+        return (Any,)
