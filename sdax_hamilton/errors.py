@@ -1,5 +1,6 @@
 """What went wrong in a run, as it is kept on the exception that the caller gets."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -7,6 +8,9 @@ from typing import Any, Literal
 from sdax_hamilton.acquisition import State
 
 Phase = Literal["run", "body", "cleanup"]
+
+serials = itertools.count(1)
+"""Numbers runs as they start and reports as they are made, so their order can be told."""
 
 _REPORT = "__sdax_report__"
 
@@ -47,6 +51,7 @@ class Report:
     """The requested outputs that finished, less those that are or borrow from a resource."""
     holdings: tuple[Holding, ...]
     """Each resource of the top level, and those of items that failed."""
+    serial: int = field(default_factory=serials.__next__)
 
 
 class _Attachment:

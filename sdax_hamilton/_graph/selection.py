@@ -1,6 +1,6 @@
 """The part of a graph that a plan runs, and where each of its values comes from."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +31,7 @@ class Selection:
     consumers: Mapping[str, Consumers]
     """For each name that is not computed here."""
     owners: Mapping[str, str]
-    """For a resource, its own name; for a node that borrows from one, that resource's."""
+    """For a resource, computed or lent, its own name; for a projection, its resource's."""
     nesting: Mapping[str, Nesting]
     """For each value that is made once for each item of a fan-out."""
     top: Level
@@ -43,6 +43,7 @@ def select(
     optional_inputs: Collection[str] = (),
     override_nodes: Collection[str] = (),
     lent: Mapping[str, Node | None] | None = None,
+    lent_resources: Container[str] = (),
 ) -> Selection:
     """Select what the outputs need. With no outputs, select the whole graph."""
     lent = lent or {}
@@ -74,7 +75,7 @@ def select(
         overrides=overrides,
         borrowed=borrowed,
         consumers=consumers,
-        owners=_owners(nodes.values()),
+        owners=_owners(nodes.values(), [name for name in borrowed if name in lent_resources]),
         nesting=nesting,
         top=arrange(nodes, nesting),
     )
@@ -95,8 +96,8 @@ def _computed(graph: Graph, wanted: Iterable[str], given: Collection[str]) -> di
     return {name: nodes[name] for name in order}
 
 
-def _owners(nodes: Iterable[Node]) -> dict[str, str]:
-    owners = {}
+def _owners(nodes: Iterable[Node], lent_resources: Iterable[str]) -> dict[str, str]:
+    owners = {name: name for name in lent_resources}
     for node in nodes:
         if node.cleanup:
             owners[node.name] = node.name

@@ -1,0 +1,118 @@
+"""Refuses a `prepare` that cannot work, before and after its nodes are selected."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sdax_hamilton._graph.model import Graph
+from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._wording import did_you_mean, listing
+
+
+def distinct_names(argument: str, given: Any) -> tuple[str, ...]:
+    """The names in one of `prepare`'s collections."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        example = f"[{given!r}]" if isinstance(given, str) else '["a", "b"]'
+        raise TypeError(
+            f"{argument} must be a collection of names, not a {type(given).__name__}. "
+            f"Write {example}."
+        )
+    names = tuple(given)
+    for name in names:
+        if not isinstance(name, str):
+            way_out = f" Write {name.__name__!r}." if hasattr(name, "__name__") else ""
+            raise TypeError(f"{argument} must hold names, not a {type(name).__name__}.{way_out}")
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"{argument} has a duplicate: list {listing(repeated)} only once.")
+    return tuple(map(str, names))
+
+
+def check_names(
+    graph: Graph,
+    outputs: Collection[str],
+    optional_inputs: Collection[str],
+    override_nodes: Collection[str],
+    lent: Collection[str],
+) -> None:
+    """Each name must be of the kind that its argument takes."""
+    if not outputs:
+        raise ValueError("final_vars is empty. Name at least one node to compute.")
+    if others := [name for name in outputs if name not in graph.nodes]:
+        needed = (need.source for node in graph.nodes.values() for need in node.needs)
+        known = {*graph.nodes, *graph.config, *lent, *needed}
+        for name in others:
+            if name not in known:
+                raise ValueError(
+                    f"final_vars names {name!r}, which is unknown: it is no node, input or "
+                    f"config key of this Driver.{did_you_mean(name, known)}"
+                )
+    if optional_inputs:
+        _check_optional_inputs(graph, optional_inputs)
+    if override_nodes:
+        _check_override_nodes(graph, override_nodes)
+
+
+def check_selection(selection: Selection) -> None:
+    """Everything that is acquired must have a release, and every fan-out an end."""
+    for name in selection.outputs:
+        if name in selection.nesting:
+            raise ValueError(
+                f"Output {name!r} has a value for each item of {selection.nesting[name][-1]!r}, "
+                f"which is never collected. Add a node that takes `{name}: Collect[...]`, "
+                "and ask for that."
+            )
+    for node in selection.nodes.values():
+        if node.lacks_shutdown:
+            raise ValueError(
+                f"Node {node.label!r} has no shutdown, but other nodes of its function do, so it "
+                f"would leak. Add {node.label!r} to a shutdown's target_."
+            )
+        if node.fans_out and (node.cleanup or node.policy.retries):
+            raise ValueError(
+                f"Parallelizable node {node.name!r} cannot have a shutdown or retries, as its "
+                "items are handed on one by one. Move those to a node that it takes or feeds."
+            )
+        for need in node.needs if selection.nesting else ():
+            if need.collects and selection.owners.get(need.source) in selection.nesting:
+                raise ValueError(
+                    f"Node {node.name!r} collects {need.source!r}, but resource "
+                    f"{selection.owners[need.source]!r} is released as each item ends. "
+                    "Collect a node that reads what you need from it."
+                )
+
+
+def _check_optional_inputs(graph: Graph, names: Iterable[str]) -> None:
+    needs = (need for node in graph.nodes.values() for need in node.needs)
+    defaulted = {need.source for need in needs if need.optional} - {*graph.nodes, *graph.config}
+    for name in names:
+        if name in graph.nodes:
+            cause = "is a computed node. List it in override_nodes."
+        elif name in graph.config:
+            cause = "is set by the config. Remove it from one or the other."
+        elif name not in defaulted:
+            cause = (
+                "is no input with a default. An input without one needs no listing."
+                + did_you_mean(name, defaulted)
+            )
+        else:
+            continue
+        raise ValueError(f"optional_inputs names {name!r}, which {cause}")
+
+
+def _check_override_nodes(graph: Graph, names: Iterable[str]) -> None:
+    resources = {
+        n for node in graph.nodes.values() if node.cleanup for n in (node.name, node.label)
+    }
+    for name in names:
+        if name in resources:
+            raise ValueError(
+                f"override_nodes names {name!r}, which is a resource: its shutdown would be "
+                "skipped, or release what it does not own. Override the nodes that use it, or "
+                "lend one from an open scope with within=."
+            )
+        if name not in graph.nodes:
+            raise ValueError(
+                f"override_nodes names {name!r}, which is no computed node of this Driver."
+                f"{did_you_mean(name, graph.nodes)} An input goes in inputs=."
+            )

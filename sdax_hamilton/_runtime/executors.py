@@ -1,0 +1,134 @@
+"""Calls that leave the loop: to a thread, or to whatever `Driver(executors=...)` names."""
+
+import asyncio
+import contextvars
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._runtime.attempt import timed_out
+from sdax_hamilton._runtime.waiting import Waiters
+from sdax_hamilton._wording import did_you_mean
+
+THREAD = "thread"
+_MOST_THREADS = 128
+
+
+@cache
+def _shared_threads(process_id: int) -> ThreadPoolExecutor:
+    # asyncio's own pool is sized for computing; these threads mostly wait. A fork needs new ones.
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="sdax-hamilton")
+
+
+class Placement:
+    """Where one node's calls go."""
+
+    def __init__(self, node: Node, executors: Mapping[str, Executor]) -> None:
+        name = node.policy.executor
+        if name != THREAD and name not in executors:
+            raise ValueError(
+                f"Node {node.name!r} asks for executor {name!r}, which the Driver does not have."
+                f"{did_you_mean(name, [THREAD, *executors])} Pass "
+                f'Driver(..., executors={{{name!r}: ...}}), or use executor="thread".'
+            )
+        if node.is_async or (node.cleanup and node.cleanup.is_async):
+            what = "is async" if node.is_async else "has an async release"
+            raise ValueError(
+                f"Node {node.name!r} {what}, so it cannot run on executor {name!r}. "
+                "Make it a plain `def`, or remove executor=."
+            )
+        if (node.cleanup or node.fans_out) and name != THREAD:
+            raise ValueError(
+                f"Node {node.name!r} is a {'resource' if node.cleanup else 'Parallelizable'}, "
+                f'which must stay in this process. Use executor="thread" instead of {name!r}.'
+            )
+        self._node = node
+        self._executor = executors.get(name or THREAD)
+        self.is_remote = not isinstance(self._executor, ThreadPoolExecutor | None)
+
+    def refuse_to_send(self, resources: Iterable[str]) -> None:
+        """Raise `ValueError` if these resources would have to go to another process."""
+        for name in resources if self.is_remote else ():
+            raise ValueError(
+                f"Node {self._node.name!r} runs on executor {self._node.policy.executor!r}, but "
+                f"takes {name!r}, a resource, which cannot leave this process. Read from it in "
+                'another node and pass the data, or use executor="thread".'
+            )
+
+    def offload(self, function: Function) -> Function:
+        """An async version of the function that runs it on the executor."""
+        name, timeout = self._node.name, self._node.policy.timeout
+
+        async def call_elsewhere(*args: Any, **kwargs: Any) -> Any:
+            call = partial(function, *args, **kwargs)
+            executor = self._executor or _shared_threads(os.getpid())
+            if not self.is_remote:
+                context = contextvars.copy_context()
+                return await call_on_thread(executor, context, call, "Node", name, timeout)
+            from sdax_hamilton._runtime import wire
+
+            sent = wire.submit(executor, self._node, call)
+            may_withdraw = wire.knows_what_started(executor)
+            return await _join(sent, wire.unpack, may_withdraw, "Node", name, timeout)
+
+        return call_elsewhere
+
+
+async def call_on_thread(
+    executor: Executor,
+    context: contextvars.Context,
+    call: Callable[[], Any],
+    kind: str,
+    name: str,
+    timeout: float | None,
+    *,
+    may_withdraw: bool = True,
+) -> Any:
+    """Make the call in the context, on a thread, and wait until it has ended."""
+    future = executor.submit(context.run, timed, call)
+    return await _join(future, lambda result: result, may_withdraw, kind, name, timeout)
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    """The result and its seconds, measured where the call runs so that queueing does not count."""
+    started = time.monotonic()
+    return call(), time.monotonic() - started
+
+
+async def _join(
+    future: Future[Any],
+    unpack: Callable[[Any], tuple[Any, float]],
+    may_withdraw: bool,
+    kind: str,
+    name: str,
+    timeout: float | None,
+) -> Any:
+    """A running call cannot be stopped, and may be using a resource, so outlast cancellation."""
+    loop = asyncio.get_running_loop()
+    waiters = Waiters(loop)
+    ended: list[bool] = []
+
+    def end() -> None:
+        ended.append(True)
+        waiters.wake()
+
+    future.add_done_callback(lambda _: loop.call_soon_threadsafe(end))
+    try:
+        cancelled = await waiters.until(
+            lambda: bool(ended), lambda _: may_withdraw and future.cancel()
+        )
+        if cancelled and future.cancelled():
+            raise asyncio.CancelledError
+        value, took = unpack(future.result())
+    finally:
+        # The future holds the exception, whose traceback holds this frame.
+        future = None  # type: ignore[assignment]
+    if cancelled:
+        raise asyncio.CancelledError
+    if timeout is not None and took > timeout:
+        raise timed_out(kind, name, timeout)
+    return value

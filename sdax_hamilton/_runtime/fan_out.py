@@ -1,0 +1,221 @@
+"""Runs a fan-out's body once for each item of its source, a bounded number at a time."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from sdax_hamilton._graph.model import Function
+from sdax_hamilton._runtime.attempt import attempt, call_within, is_our_cancellation
+from sdax_hamilton._runtime.executors import Placement
+from sdax_hamilton._runtime.limits import Limits
+from sdax_hamilton._runtime.run import Run
+from sdax_hamilton._runtime.segment import SLICE
+from sdax_hamilton._runtime.step import Missing, Step, Tolerance, tolerates
+from sdax_hamilton._runtime.waiting import Halt, Waiters
+from sdax_hamilton.errors import Failure
+from sdax_hamilton.events import ItemEnded, ItemStarted
+
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.program import Program
+
+ITEMS_IN_FLIGHT = 64
+_END = object()
+
+
+@dataclass(slots=True)
+class Spread:
+    """What all the runs of one fan-out share. Its value is a list for each of `collected_slots`."""
+
+    body: "Program"
+    shared_slots: Sequence[int]
+    """Where the body keeps the step's last arguments; those before them are the source's own."""
+    item_slot: int
+    collected_slots: Sequence[int]
+    tolerance: Tolerance
+    """That of all its collectors."""
+    limits: Limits | None
+    placement: Placement | None
+
+    async def perform(self, run: Run, step: Step, arguments: Sequence[Any]) -> Any:
+        """Run every item, as one attempt of the source."""
+        return await attempt(run, step, arguments, _Items(self, run, step).run_all)
+
+
+class _ItemRun(Run):
+    def __init__(self, items: "_Items", values: list[Any], position: int) -> None:
+        parent = items.parent
+        super().__init__(items.spread.body, values, parent.number, parent.listeners)
+        self.item = (*parent.item, position)
+        self._items = items
+        if parent.drill:
+            self.drill, self.doomed_by = parent.drill, parent.doomed_by
+
+    def _on_stop(self) -> None:
+        if self.error is not None:
+            self._items.stop(self.error)
+
+    def _on_close(self) -> None:
+        self._items.gather(self)
+        self.failures, self.records = [], {}
+        self.error = self.cancellation = self.doomed_by = None
+        del self._items
+
+
+class _Items:
+    """One pass over one source."""
+
+    def __init__(self, spread: Spread, parent: Run, step: Step) -> None:
+        self.spread = spread
+        self.parent = parent
+        self._step = step
+        self._name = step.node.name
+        self._limits = spread.limits or Limits(ITEMS_IN_FLIGHT, None)
+        self._collected: list[list[Any]] = [[] for _ in spread.collected_slots]
+        self._in_flight: dict[int, _ItemRun] = {}
+        self._failures: list[Failure] = []
+        self._error: BaseException | None = None
+        self._waiters = Waiters(parent.loop)
+
+    async def run_all(self, *arguments: Any) -> list[list[Any]]:
+        own = len(arguments) - len(self.spread.shared_slots)
+        template = self.spread.body.blank.copy()
+        for slot, value in zip(self.spread.shared_slots, arguments[own:], strict=True):
+            template[slot] = value
+        source = None
+        try:
+            try:
+                source = self._iterator(await self._call(self._step.call, *arguments[:own]))
+                await self._start_items(source, template)
+            except BaseException as error:
+                self._on_error(error)
+                raise
+            finally:
+                await self._waiters.until(lambda: not self._in_flight, self._on_error)
+                await self._close(source)
+            if self._error is not None and self._is_tolerated():
+                self._failures.clear()
+                raise self._error
+            if self._error is not None:
+                raise Halt
+            return self._collected
+        finally:
+            if self._failures:
+                self.parent.failures += self._failures
+                self.parent.stop(self._failures[0].exception)
+            self._failures, self._error = [], None
+
+    def stop(self, error: BaseException) -> None:
+        """Start no more items, and stop those in flight."""
+        if self._error is None:
+            self._error = error
+            if not tolerates(self._step.tolerance, error):
+                self.parent.stop(error)
+            for item in list(self._in_flight.values()):
+                item.stop(error)
+
+    def gather(self, item: _ItemRun) -> None:
+        """Take the values or the failures of an item that has closed."""
+        position, failed = item.item[-1], item.failures
+        error = item.doomed_by if item.error is None else item.error
+        values = [item.values[slot] for slot in self.spread.collected_slots]
+        if error is None and failed:
+            error = failed[0].exception
+            if len(failed) == 1 and tolerates(self.spread.tolerance, error):
+                values, failed = [Missing(error)] * len(values), []
+        for collected, value in zip(self._collected, values, strict=True):
+            collected[position] = value.error if type(value) is Missing else value
+        item.emit(ItemEnded, self._name, error)
+        del self._in_flight[position]
+        self._limits.leave()
+        if failed:
+            self._failures += failed
+            self.parent.item_holdings += item.holdings()
+            self.stop(failed[0].exception)
+        if not self._in_flight:
+            self._waiters.wake()
+
+    async def _start_items(self, source: Any, template: list[Any]) -> None:
+        pull = anext if isinstance(source, AsyncIterable) else next
+        if self.spread.placement:
+            pull = self.spread.placement.offload(pull)
+        pull_item = partial(_awaited, pull) if pull is anext else pull
+        pause_at = perf_counter() + SLICE
+        while True:
+            await self._limits.enter()
+            try:
+                value = _END if self._is_stopping() else await self._call(pull_item, source, _END)
+                if value is _END or self._is_stopping():
+                    self._limits.leave()
+                    return
+                if self._step.check and not self._step.check.fits(value):
+                    raise self._step.misfit(value)
+            except BaseException:
+                self._limits.leave()
+                raise
+            self._start_item(template.copy(), value)
+            del value
+            if perf_counter() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = perf_counter() + SLICE
+
+    def _start_item(self, values: list[Any], value: Any) -> None:
+        position = len(self._collected[0])
+        for collected in self._collected:
+            collected.append(None)
+        values[self.spread.item_slot] = value
+        item = self._in_flight[position] = _ItemRun(self, values, position)
+        item.emit(ItemStarted, self._name)
+        item.start()
+
+    async def _call(self, call: Function, *arguments: Any) -> Any:
+        timeout = None if self.spread.placement else self._step.node.policy.timeout
+        return await call_within(timeout, "Node", self._name, call, arguments)
+
+    def _iterator(self, source: object) -> Any:
+        if isinstance(source, AsyncIterable) and not self.spread.placement:
+            return aiter(source)
+        if isinstance(source, Iterable):
+            return iter(source)
+        raise TypeError(
+            f"Node {self._name!r} is Parallelizable but gave a {type(source).__name__}. "
+            "Yield its items, or return an iterable of them."
+        )
+
+    async def _close(self, source: Any) -> None:
+        try:
+            if inspect.isasyncgen(source):
+                await source.aclose()
+            elif inspect.isgenerator(source):
+                source.close()
+        except BaseException as error:
+            if not is_our_cancellation(self.parent, error):
+                self.parent.fail(self._name, error)
+
+    def _is_stopping(self) -> bool:
+        if self.parent.error is not None:
+            self.stop(self.parent.error)
+        return self._error is not None
+
+    def _on_error(self, error: BaseException) -> None:
+        if not self._is_stopping():
+            if isinstance(error, asyncio.CancelledError):
+                # Stopping the parent first would make this look like the run's own doing.
+                self._error = error
+                for item in list(self._in_flight.values()):
+                    item.stop(error)
+            else:
+                self.stop(error)
+
+    def _is_tolerated(self) -> bool:
+        """Whether an enclosing fan-out's collectors take these items' failures."""
+        return not self.parent.stopping and all(
+            tolerates(self._step.tolerance, failure.exception) for failure in self._failures
+        )
+
+
+async def _awaited(pull: Function, *arguments: Any) -> Any:
+    return await pull(*arguments)

@@ -1,0 +1,79 @@
+"""The runs of this process that have not ended, and their ending when the interpreter exits."""
+
+import asyncio
+import contextvars
+import logging
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.plan_run import PlanRun
+    from sdax_hamilton._runtime.run import Run
+
+_log = logging.getLogger("sdax_hamilton")
+
+runs: dict[int, "PlanRun"] = {}
+"""By number, oldest first, without fan-out items. This is what keeps a forgotten scope alive."""
+watchers: list[Callable[["PlanRun"], None]] = []
+"""Each is called in the caller's task just before a run starts, and may add listeners to it."""
+
+_inside: contextvars.ContextVar[tuple[tuple["Run", bool], ...]] = contextvars.ContextVar(
+    "sdax_hamilton.inside", default=()
+)
+
+
+def mark_inside(run: "Run", *, holding: bool) -> None:
+    """Note that this task, and those it starts, work for the run's nodes or one of its holders."""
+    outer = _inside.get()
+    if outer:
+        outer = tuple(mark for mark in outer if not mark[0].closed)
+    _inside.set((*outer, (run, holding)))
+
+
+def runs_waiting_for_this_task() -> list["Run"]:
+    """The runs that cannot end before the current node or holder does."""
+    return [run for run, holding in _inside.get() if run.computing or (holding and not run.closed)]
+
+
+async def abort_all(reason: str) -> None:
+    """Abort every run on the running loop at once, and wait until all have ended."""
+    loop = asyncio.get_running_loop()
+    ending = [run for run in list(runs.values()) if run.loop is loop]
+    for run in ending:
+        run.abort(reason)
+    for run in ending:
+        await run.until_closed()
+
+
+@cache
+def abort_at_exit() -> None:
+    """See that what is open at interpreter exit is aborted."""
+    # Plain `atexit` comes after threads are joined, and an open resource may keep one running.
+    # These hooks run last in, first out, so thread pools must have registered theirs already.
+    import concurrent.futures.thread  # noqa: F401
+
+    threading._register_atexit(_abort_everything, os.getpid())  # type: ignore[attr-defined]
+
+
+def _abort_everything(process_id: int) -> None:
+    if process_id != os.getpid():
+        return
+    reason = "the interpreter is exiting"
+    for loop in dict.fromkeys(run.loop for run in list(runs.values())):
+        if loop.is_closed():
+            _log.error("An event loop was closed under an open scope, which cannot be released.")
+        elif not loop.is_running():
+            _run_past_stops(loop, loop.create_task(abort_all(reason)))
+        elif any(run.loop is loop and run.thread.daemon for run in list(runs.values())):
+            # A loop in any other thread is still at work, and the interpreter waits for it.
+            asyncio.run_coroutine_threadsafe(abort_all(reason), loop).result()
+
+
+def _run_past_stops(loop: asyncio.AbstractEventLoop, task: "asyncio.Task[None]") -> None:
+    # A kernel that exits leaves a `stop` pending on its loop.
+    task.add_done_callback(lambda _: loop.stop())
+    while not task.done():
+        loop.run_forever()

@@ -1,0 +1,113 @@
+"""From what failed in a run to the one exception that its caller gets."""
+
+import asyncio
+import logging
+import os
+import traceback
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sdax_hamilton._wording import counted, listing
+from sdax_hamilton.errors import Failure, Phase, Report, attach_report, failures, leaves, report_of
+
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.plan_run import PlanRun
+
+_log = logging.getLogger("sdax_hamilton")
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOTE = "sdax-hamilton:"
+_MOST_SHOWN = 10
+
+
+def failures_from(
+    error: BaseException,
+    node: str,
+    phase: Phase,
+    inputs: Mapping[str, Any],
+    item: tuple[int, ...],
+    earlier: tuple[BaseException, ...],
+) -> list[Failure]:
+    """A failure for the error, or for each one in it if it is a group."""
+    return [
+        Failure(node, phase, without_our_frames(leaf), inputs, item, earlier)
+        for leaf in leaves(error)
+    ]
+
+
+def without_our_frames(error: BaseException) -> BaseException:
+    """Start the error's traceback at the user's code."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        frames = frames.tb_next
+    return error.with_traceback(frames)
+
+
+def conclude(
+    run: "PlanRun", found: Sequence[Failure], cancellation: BaseException | None
+) -> BaseException:
+    """The exception for these failures and the cancellation, with its report attached."""
+    found = list(found)
+    if cancellation is not None and all(each.exception is not cancellation for each in found):
+        found.append(Failure(None, "run" if cancellation is run.error else "cleanup", cancellation))
+    found.sort(key=lambda each: each.exception is not run.error)
+    for each in found:
+        if each.node is not None:
+            _add_note(each.exception, f"raised in {_place(each)}")
+
+    primary = _primary(found, cancellation, run.raises_first)
+    inner = report_of(primary)
+    if inner is not None and inner.serial > run.number:
+        # It has come through a run nested in this one, whose failures must not be lost.
+        found += [each for each in inner.failures if each.exception is not primary]
+    attach_report(primary, Report(tuple(found), run.plain_results(), run.holdings()))
+
+    secondary = failures(primary)
+    for exception in secondary[:_MOST_SHOWN]:
+        text = "".join(traceback.format_exception(exception, chain=False)).rstrip()
+        _add_note(primary, f"also failed:\n{text}")
+    if len(secondary) > _MOST_SHOWN:
+        _add_note(primary, f"and {len(secondary) - _MOST_SHOWN:,} more: see failures(exc)")
+    if secondary and isinstance(primary, asyncio.CancelledError):
+        # Whoever cancels seldom looks at the exception.
+        _log.error("A cancelled run also failed.", exc_info=primary)
+    return primary
+
+
+def _primary(
+    found: Sequence[Failure], cancellation: BaseException | None, raises_first: bool
+) -> BaseException:
+    for each in found:
+        if isinstance(each.exception, KeyboardInterrupt | SystemExit):
+            return each.exception
+    from_body = next((each.exception for each in found if each.phase == "body"), None)
+    if isinstance(from_body, asyncio.CancelledError):
+        return from_body
+    if cancellation is not None:
+        return cancellation
+    if from_body is not None:
+        return from_body
+    if raises_first and not isinstance(found[0].exception, asyncio.CancelledError):
+        return found[0].exception
+    distinct = {id(each.exception): each.exception for each in found}
+    nodes = listing(dict.fromkeys(each.node for each in found))
+    return BaseExceptionGroup(
+        f"{counted(len(distinct), 'failure')} in {nodes}", list(distinct.values())
+    )
+
+
+def _place(failure: Failure) -> str:
+    what = "the shutdown of node" if failure.phase == "cleanup" else "node"
+    details = [f"{failure.phase} phase"]
+    if failure.item:
+        details.append(f"item {'.'.join(map(str, failure.item))}")
+    if failure.earlier:
+        details.append(f"attempt {len(failure.earlier) + 1}")
+    return f"{what} {failure.node!r} ({', '.join(details)})"
+
+
+def _add_note(exception: BaseException, text: str) -> None:
+    # Not `add_note`, which a frozen dataclass refuses. One exception may be raised by many runs.
+    notes = vars(exception).setdefault("__notes__", [])
+    if (note := f"{_NOTE} {text}") not in notes:
+        notes.append(note)

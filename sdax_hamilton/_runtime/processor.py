@@ -1,0 +1,126 @@
+"""The only importer of SDAX, which schedules the segments and paces every retry."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import sdax
+
+from sdax_hamilton._policy import NO_POLICY, Policy
+from sdax_hamilton._runtime.waiting import Again, Halt
+
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.run import Run
+
+RETRYABLE_BY_DEFAULT = (TimeoutError, ConnectionError, sdax.RetryableException)
+
+_MOST_WAVES_AT_ONE_DEPTH = 128
+
+
+@dataclass(slots=True)
+class Job:
+    """One SDAX task: `function` gets the run, once the jobs at the positions `after` are done."""
+
+    function: Callable[[Any], Awaitable[None]]
+    after: Collection[int] = ()
+    policy: Policy = NO_POLICY
+    inline: bool = False
+
+
+class Processor:
+    """An SDAX processor, built once and used by any number of runs at a time."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        """The jobs are in dependency order, which keeps SDAX's recursive cycle check shallow."""
+        jobs = _spread_out(jobs)
+        # SDAX starts a wave in order of name: let those that wait begin before those that block.
+        names = [position + job.inline * len(jobs) for position, job in enumerate(jobs)]
+        builder: Any = sdax.AsyncDagTaskProcessorBuilder()
+        for name, job in zip(names, jobs, strict=True):
+            call = sdax.TaskFunction(
+                job.function,
+                retries=job.policy.retries,
+                initial_delay=job.policy.initial_delay,
+                # With no delay to scale, a factor could only overflow.
+                backoff_factor=job.policy.backoff_factor if job.policy.initial_delay else 1.0,
+                retryable_exceptions=(Again,),
+            )
+            builder.add_task(sdax.AsyncTask(name, call), tuple(names[i] for i in job.after))
+        self.process: Callable[[Any], Awaitable[None]] = builder.build().process_tasks
+
+
+def _spread_out(jobs: Sequence[Job]) -> list[Job]:
+    """Push crowded jobs deeper, behind a chain of empty gates.
+
+    SDAX's build is quadratic in the number of distinct dependency sets (waves) at one depth.
+    """
+    spread: list[Job] = []
+    position_of: list[int] = []
+    depths: list[int] = []
+    gates: list[int] = []
+    placed: dict[frozenset[int], tuple[frozenset[int], int]] = {}
+    waves: dict[int, int] = defaultdict(int)
+    next_with_room: dict[int, int] = {}
+    for job in jobs:
+        wave = frozenset(job.after)
+        if wave not in placed:
+            after = frozenset(position_of[before] for before in wave)
+            natural = 1 + max((depths[before] for before in wave), default=-1)
+            depth = next_with_room.get(natural, natural)
+            while waves[depth] >= _MOST_WAVES_AT_ONE_DEPTH:
+                depth += 1
+            next_with_room[natural] = depth
+            waves[depth] += 1
+            if depth > natural:
+                while len(gates) < depth:
+                    spread.append(Job(_gate, gates[-1:]))
+                    gates.append(len(spread) - 1)
+                after |= {gates[depth - 1]}
+            placed[wave] = after, depth
+        after, depth = placed[wave]
+        position_of.append(len(spread))
+        depths.append(depth)
+        spread.append(Job(job.function, after, job.policy, job.inline))
+    return spread
+
+
+async def _gate(run: "Run") -> None:
+    if run.stopping:
+        raise Halt
+
+
+class Backoff:
+    """SDAX's pauses between attempts, for attempts that must stay in their own task."""
+
+    @staticmethod
+    def processor_for(policy: Policy) -> Processor:
+        """Build what every `Backoff` of one policy shares."""
+        return Processor([Job(Backoff._stand_in_for_attempt, policy=policy)])
+
+    def __init__(self, processor: Processor) -> None:
+        self._failures: asyncio.Queue[None] = asyncio.Queue()
+        self._may_start = asyncio.Event()
+        self._is_first = True
+        self._pacer = asyncio.ensure_future(processor.process(self))
+        self._pacer.add_done_callback(lambda _: self._may_start.set())
+
+    async def pause(self) -> None:
+        """Report a failed attempt, and return when SDAX starts the next."""
+        self._may_start.clear()
+        self._failures.put_nowait(None)
+        if not self._pacer.done():
+            await self._may_start.wait()
+
+    def end(self) -> "asyncio.Future[None]":
+        """No more attempts are wanted. Returns the task that is left to finish."""
+        self._pacer.cancel()
+        return self._pacer
+
+    async def _stand_in_for_attempt(self) -> None:
+        if not self._is_first:
+            self._may_start.set()
+        self._is_first = False
+        await self._failures.get()
+        raise Again(0)

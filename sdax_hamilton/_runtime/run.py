@@ -1,0 +1,180 @@
+"""One pass over a program: computing, perhaps staying open, stopping, releasing, closed."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from sdax_hamilton._runtime import live
+from sdax_hamilton._runtime.outcome import failures_from
+from sdax_hamilton._runtime.releases import Releases
+from sdax_hamilton._runtime.segment import RUN_SLOT
+from sdax_hamilton._runtime.waiting import GuardedTask
+from sdax_hamilton.acquisition import Acquisition
+from sdax_hamilton.errors import Failure, Holding
+from sdax_hamilton.events import Event, Observer
+
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.attempt import Drill
+    from sdax_hamilton._runtime.program import Program
+
+_log = logging.getLogger("sdax_hamilton")
+
+
+class Run:
+    """What a plan's run and a fan-out's item have in common. Used only on its loop's thread.
+
+    Every change of state is a plain method call, so no task has to stay alive to drive cleanup.
+    """
+
+    computing = True
+    """Until every node has finished or unwound."""
+    stopping = False
+    settled = False
+    """Cleanup has started, so `error` no longer changes."""
+    closed = False
+    error: BaseException | None = None
+    cancellation: BaseException | None = None
+    doomed_by: BaseException | None = None
+    """What the resources get as their `error` even if the run ends well."""
+    item: tuple[int, ...] = ()
+    drill: "Drill | None" = None
+    releases: Releases
+    _started = False
+
+    def __init__(
+        self, program: "Program", values: list[Any], number: int, listeners: list[Observer]
+    ) -> None:
+        self.program = program
+        self.values = values
+        self.number = number
+        self.listeners = listeners
+        self.loop = asyncio.get_running_loop()
+        self.unfinished = program.segment_count
+        self.failures: list[Failure] = []
+        self.retried: dict[str, tuple[BaseException, ...]] = {}
+        self.records: dict[str, Acquisition[Any]] = {}
+        self.item_holdings: list[Holding] = []
+        self._readers = program.readers.copy()
+        self._task: GuardedTask | None = None
+        if program.labels:
+            self.records = {label: Acquisition(label) for label in program.labels}
+            self.releases = Releases(self)
+
+    def start(self) -> None:
+        """Have SDAX run the program, in a task of its own."""
+        self.values[RUN_SLOT] = self
+        self._task = GuardedTask(self._compute(), self, "sdax-hamilton run")
+
+    def stop(self, error: BaseException | None) -> None:
+        """Begin to end, with the error as the verdict unless there is one already."""
+        if self.settled or self.error is not None or (self.stopping and error is None):
+            return
+        was_stopping, self.stopping, self.error = self.stopping, True, error
+        # With the loop not running, it is ending, and has cancelled the segments itself.
+        is_live = self.computing and self._started and self.loop.is_running()
+        if self._task and is_live and not was_stopping:
+            self._task.interrupt()
+        self._on_stop()
+        self.advance()
+
+    def abort(self, reason: str) -> None:
+        """End as a cancellation does."""
+        if self.cancellation is None and not self.closed:
+            self.cancellation = asyncio.CancelledError(f"The run was aborted: {reason}.")
+            self.stop(self.cancellation)
+
+    def fail(
+        self,
+        node: str,
+        error: BaseException,
+        inputs: Mapping[str, Any] | None = None,
+        earlier: tuple[BaseException, ...] = (),
+    ) -> list[Failure]:
+        """Record a node's failure, and stop."""
+        found = failures_from(error, node, "run", inputs or {}, self.item, earlier)
+        self.failures += found
+        self.stop(found[0].exception)
+        return found
+
+    def doom(self, error: BaseException) -> None:
+        """Carry on, but let nothing commit."""
+        if self.doomed_by is None:
+            self.doomed_by = error
+
+    def advance(self) -> None:
+        """Start cleanup, if nothing uses the resources any more."""
+        if self.stopping and not (self.settled or self.computing or self._is_in_use()):
+            self.settled = True
+            if self.program.labels:
+                self.releases.start(None, self.doomed_by if self.error is None else self.error)
+            self.after_release()
+
+    def after_release(self) -> None:
+        """Close, if that was the last release."""
+        if self.settled and (not self.program.labels or self.releases.complete):
+            self.closed = True
+            self._on_close()
+            self.values.clear()
+            self.retried.clear()
+            self._task = None
+            if self.program.labels:
+                self.releases.forget()
+
+    def earlier_attempts(self, name: str) -> tuple[BaseException, ...]:
+        """What the node's attempts so far have raised."""
+        return self.retried.get(name, ())
+
+    def count_reads(self, slots: Iterable[int]) -> None:
+        """A segment is done with these values: drop those that no other needs."""
+        readers = self._readers
+        for slot in slots:
+            readers[slot] -= 1
+            if not readers[slot]:
+                self.values[slot] = None
+
+    def holdings(self) -> tuple[Holding, ...]:
+        """The state of each resource, for a report."""
+        own = (Holding(label, record.state, self.item) for label, record in self.records.items())
+        return (*own, *self.item_holdings)
+
+    def emit(self, kind: Callable[..., Event], *details: object) -> None:
+        """Tell the listeners, if there are any. One that fails changes nothing."""
+        if self.listeners:
+            event = kind(self.number, self.loop.time(), self.item, *details)
+            for listener in self.listeners:
+                try:
+                    listener(event)
+                except BaseException:
+                    _log.exception("Observer %r failed on %s.", listener, type(event).__name__)
+
+    async def _compute(self) -> None:
+        self._started = True
+        live.mark_inside(self, holding=False)
+        try:
+            if not self.stopping:
+                await self.program.processor.process(self)
+        except asyncio.CancelledError:
+            pass
+        except (Exception, BaseExceptionGroup) as error:
+            self.fail("(scheduler)", error)
+        self.computing = False
+        if self.unfinished and not self.stopping:
+            self.abort("the task of one of its nodes was cancelled")
+        if self.stopping:
+            self.advance()
+        elif (lingering := self._on_computed()) is not None:
+            await lingering
+
+    def _on_computed(self) -> Any:
+        """Every node has succeeded. May return something for the run's task to await."""
+        self.stop(None)
+
+    def _is_in_use(self) -> bool:
+        return False
+
+    def _on_stop(self) -> None:
+        """The run has begun to stop, or an ending that was a success has become a failure."""
+
+    def _on_close(self) -> None:
+        """Cleanup has drained. The values are dropped next."""

@@ -1,0 +1,171 @@
+"""From functions to plans."""
+
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal
+
+from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
+from sdax_hamilton._graph.selection import select
+from sdax_hamilton._hamilton import build_graph
+from sdax_hamilton._runtime.executors import THREAD
+from sdax_hamilton._runtime.lending import Loan, on_offer
+from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._runtime.program import Setting
+from sdax_hamilton._wording import counted
+from sdax_hamilton.events import Observer
+from sdax_hamilton.opening import Outputs
+from sdax_hamilton.plan import PreparedPlan
+from sdax_hamilton.scope import Scope
+
+if TYPE_CHECKING:
+    import graphviz
+
+
+class Driver:
+    """A typed graph of Hamilton functions, with the ownership of their resources.
+
+    Building one runs no node and changes none of your functions.
+
+    Args:
+        *sources: Modules, single functions, or both. One given twice counts once.
+        config: For `@config.when` and the like. A key may also stand in for an input or for an
+            ordinary node.
+        materializers: Hamilton's `to.*` and `from_.*`, as its Builder takes them.
+        allow_module_overrides: Let a later source replace a node of the same name.
+        executors: Names for `@execution(executor=...)`. You start and stop them.
+        observers: Each is called with every [event][sdax_hamilton.events] of every run. One that
+            raises is logged, and changes nothing.
+
+    Raises:
+        TypeError: A declaration is badly typed.
+        ValueError: A declaration is otherwise wrong.
+    """
+
+    def __init__(
+        self,
+        *sources: ModuleType | Callable[..., Any],
+        config: Mapping[str, Any] | None = None,
+        materializers: Iterable[Any] = (),
+        allow_module_overrides: bool = False,
+        executors: Mapping[str, Executor] | None = None,
+        observers: Iterable[Observer] = (),
+    ) -> None:
+        self._executors = _checked_executors(_as_dict("executors", executors))
+        self._observers = _checked_observers(observers)
+        self._graph = build_graph(
+            sources,
+            _as_dict("config", config),
+            materializers=tuple(materializers),
+            allow_module_overrides=allow_module_overrides,
+        )
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The name of every node, after config and expansion."""
+        return tuple(self._graph.nodes)
+
+    def prepare(
+        self,
+        final_vars: Collection[str],
+        *,
+        optional_inputs: Collection[str] = (),
+        override_nodes: Collection[str] = (),
+        check_outputs: bool = True,
+        within: Mapping[str, Any] | None = None,
+        errors: Literal["group", "first"] = "group",
+    ) -> PreparedPlan:
+        """Do all the planning for these outputs, once.
+
+        Args:
+            final_vars: The distinct names to compute.
+            optional_inputs: Inputs with a default that every call will supply. The others take
+                their defaults.
+            override_nodes: Nodes whose values every call will supply. Work that only they needed
+                is left out. A resource cannot be overridden.
+            check_outputs: Check each result against its annotation.
+            within: An open scope. Its resources, outputs and inputs are borrowed instead of
+                computed, and never released by this plan.
+            errors: `"first"` raises the first failure as itself, with the rest in
+                [`failures`][sdax_hamilton.failures], instead of in a group.
+
+        Raises:
+            TypeError: An argument, a config value or a borrowed value is of the wrong type.
+            ValueError: A name is unknown, or the selected nodes cannot run.
+        """
+        outputs = distinct_names("final_vars", final_vars)
+        optional = distinct_names("optional_inputs", optional_inputs)
+        overridden = distinct_names("override_nodes", override_nodes)
+        if errors not in ("group", "first"):
+            raise ValueError(f'errors must be "group" or "first", not {errors!r}.')
+        if check_outputs not in (True, False):
+            raise TypeError(f"check_outputs must be True or False, not {check_outputs!r}.")
+        lender = _lender(within)
+        lent = on_offer(lender) if lender else {}
+        check_names(self._graph, outputs, optional, overridden, lent)
+        lent_resources = lender.selection.owners if lender else ()
+        selection = select(self._graph, outputs, optional, overridden, lent, lent_resources)
+        check_selection(selection)
+        return PreparedPlan(
+            self._graph,
+            Setting(selection, check_outputs, self._executors),
+            self._observers,
+            Loan(lender, self._graph, selection) if lender else None,
+            errors == "first",
+        )
+
+    def visualize(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        view: Literal["data", "cleanup"] = "data",
+    ) -> "graphviz.Digraph":
+        """Draw every node, as `PreparedPlan.visualize` draws those of one plan."""
+        from sdax_hamilton._render.graph import draw
+
+        return draw(select(self._graph, ()), view=view, path=path)
+
+    def __repr__(self) -> str:
+        nodes = self._graph.nodes.values()
+        resources = sum(node.cleanup is not None for node in nodes)
+        return f"<Driver: {counted(len(nodes), 'node')}, {counted(resources, 'resource')}>"
+
+
+def _as_dict(argument: str, given: object) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(f"{argument} must map names to values, but is a {type(given).__name__}.")
+    return dict(given or {})
+
+
+def _checked_executors(executors: dict[str, Any]) -> dict[str, Executor]:
+    for name, executor in executors.items():
+        expected = ThreadPoolExecutor if name == THREAD else Executor
+        if not isinstance(executor, expected):
+            raise TypeError(
+                f"Executor {name!r} must be a concurrent.futures.{expected.__name__}, not a "
+                f"{type(executor).__name__}. For Dask, pass client.get_executor()."
+            )
+    return executors
+
+
+def _checked_observers(observers: Iterable[Observer]) -> tuple[Observer, ...]:
+    if not isinstance(observers, Iterable):
+        raise TypeError("observers must be a collection. Write observers=[callback].")
+    observers = tuple(observers)
+    for observer in observers:
+        if not callable(observer) or inspect.iscoroutinefunction(observer):
+            raise TypeError(f"An observer must be a sync function of one event, not {observer!r}.")
+    return observers
+
+
+def _lender(within: object) -> PlanRun | None:
+    if isinstance(within, Scope | Outputs):
+        return within._run
+    if within is not None:
+        raise TypeError(
+            f"within must be an open scope, not a {type(within).__name__}. "
+            "Get one with `scope = await plan.open(...)`."
+        )
+    return None

@@ -1,0 +1,73 @@
+"""What `plan.open(...)` returns: await it for a scope, or use it in `async with`."""
+
+from collections.abc import Callable, Coroutine, Generator
+from functools import cached_property
+from typing import Any
+
+from sdax_hamilton._history import History
+from sdax_hamilton._runtime.plan_run import Mode, PlanRun
+from sdax_hamilton.scope import Scope
+
+
+class Outputs(dict[str, Any]):
+    """The dict of outputs that `async with plan.open(...)` gives. `within=` accepts it too."""
+
+    __slots__ = ("_run",)
+
+    def __init__(self, run: PlanRun) -> None:
+        super().__init__(run.results)
+        self._run = run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class Opening(Coroutine[Any, Any, Scope]):
+    """One run that has not started yet. It is a coroutine, so it can also be made a task."""
+
+    def __init__(self, make_run: Callable[[Mode], PlanRun]) -> None:
+        self._make_run: Callable[[Mode], PlanRun] | None = make_run
+
+    def __repr__(self) -> str:
+        return "<plan.open(...): put `await` or `async with` before it>"
+
+    async def __aenter__(self) -> dict[str, Any]:
+        run = self._run = self._take_run("block")
+        await run.wait(run.is_ready, run.stop, as_caller=True, first=run.start)
+        run.enter_body()
+        return Outputs(run)
+
+    async def __aexit__(self, _type: object, error: BaseException | None, _frames: object) -> None:
+        try:
+            await self._run.leave_body(error)
+        finally:
+            del error, _frames
+
+    def __await__(self) -> Generator[Any, None, Scope]:
+        return self._opening.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._opening.send(value)
+
+    def throw(self, *exception: Any) -> Any:
+        return self._opening.throw(*exception)
+
+    def close(self) -> None:
+        self._opening.close()
+
+    @cached_property
+    def _opening(self) -> Coroutine[Any, Any, Scope]:
+        return self._open()
+
+    async def _open(self) -> Scope:
+        run = self._take_run("scope")
+        history = History(run.selection)
+        run.listeners.append(history.record)
+        await run.wait(run.is_ready, run.stop, as_caller=True, first=run.start)
+        return Scope(run, history)
+
+    def _take_run(self, mode: Mode) -> PlanRun:
+        make_run, self._make_run = self._make_run, None
+        if make_run is None:
+            raise RuntimeError("Each plan.open(...) is one run. Call plan.open(...) again.")
+        return make_run(mode)

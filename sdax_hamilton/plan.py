@@ -1,0 +1,147 @@
+"""A selection, compiled once and run any number of times."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
+
+from sdax_hamilton._graph.model import Graph
+from sdax_hamilton._runtime import live
+from sdax_hamilton._runtime.blocking import block_on
+from sdax_hamilton._runtime.lending import Loan
+from sdax_hamilton._runtime.plan_run import Mode, PlanRun
+from sdax_hamilton._runtime.program import Program, Setting
+from sdax_hamilton._supply import Supply
+from sdax_hamilton._wording import counted, listing
+from sdax_hamilton.events import Observer
+from sdax_hamilton.opening import Opening
+
+if TYPE_CHECKING:
+    import graphviz
+
+Values = Mapping[str, Any] | None
+
+
+class PreparedPlan:
+    """A dataflow that is ready to run. `Driver.prepare` gives one.
+
+    Every call gets fresh values and records, so a plan may run many times at once, and on one
+    event loop after another. A missing or unexpected input or override is a `ValueError`, and one
+    of the wrong type a `TypeError`; both come before anything is acquired.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        setting: Setting,
+        observers: Sequence[Observer],
+        loan: Loan | None,
+        raises_first: bool,
+    ) -> None:
+        selection = self._selection = setting.selection
+        self._observers = observers
+        self._loan = loan
+        self._raises_first = raises_first
+        given = [*selection.inputs, *selection.config, *selection.overrides, *selection.borrowed]
+        self._program = Program(setting, selection.top, given, selection.outputs, {})
+        supply = partial(Supply, graph=graph, selection=selection, slots=self._program.slots)
+        self._inputs = supply("Input", selection.inputs)
+        self._overrides = supply("Override", selection.overrides)
+        self._blank = self._program.blank.copy()
+        supply("Config", selection.config).fill(self._blank, selection.config)
+        if loan:
+            supply("Borrowed value", selection.borrowed).fill(self._blank.copy(), loan.values())
+        self._resource_outputs = [name for name in selection.outputs if name in selection.owners]
+        live.abort_at_exit()
+        if "IPython" in sys.modules:
+            from sdax_hamilton._notebook import protect_runs
+
+            protect_runs()
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names that a run returns, in the order asked for."""
+        return self._selection.outputs
+
+    @property
+    def required_inputs(self) -> Mapping[str, tuple[Any, ...]]:
+        """Each input that a call must supply, mapped to the types that its consumers declare."""
+        return MappingProxyType(self._inputs.types)
+
+    @property
+    def override_nodes(self) -> frozenset[str]:
+        """The nodes whose values a call must supply in `overrides`."""
+        return frozenset(self._selection.overrides)
+
+    async def execute(self, *, inputs: Values = None, overrides: Values = None) -> dict[str, Any]:
+        """Run, release everything, and return the outputs.
+
+        Raises:
+            ValueError: An output is a resource or borrows from one. Use `open`.
+            ExceptionGroup: Nodes or releases failed. It is flat, and holds their own exceptions.
+        """
+        if self._resource_outputs:
+            raise ValueError(
+                f"Output {listing(self._resource_outputs)} is a resource or borrows from one, and "
+                "execute() would return it already released. Use `async with plan.open(...)` or "
+                "`await plan.open(...)`."
+            )
+        run = self._make_run(inputs, overrides, "execute")
+        await run.wait(run.is_ready, run.stop, as_caller=True, first=run.start)
+        return run.results
+
+    def execute_sync(self, *, inputs: Values = None, overrides: Values = None) -> dict[str, Any]:
+        """Block, and return what `execute` would.
+
+        Where an event loop is running, as in a notebook cell, it is patched to allow nesting.
+        """
+        work = partial(self.execute, inputs=inputs, overrides=overrides)
+        return block_on(work, self._loan.idle_loop() if self._loan else None)
+
+    def open(self, *, inputs: Values = None, overrides: Values = None) -> Opening:
+        """Run, and keep the resources held.
+
+        `async with plan.open(...) as values` gives the dict of outputs, and drains cleanup however
+        the block is left. `await plan.open(...)` gives a [`Scope`][sdax_hamilton.Scope] that stays
+        open until it is closed or aborted.
+        """
+        return Opening(partial(self._make_run, inputs, overrides))
+
+    def visualize(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        view: Literal["data", "cleanup"] = "data",
+    ) -> "graphviz.Digraph":
+        """Draw the plan, with its ownership and release order. No `dot` program is needed.
+
+        Args:
+            path: Also write the drawing there, as SVG, PNG, PDF or DOT by its suffix.
+            view: `"cleanup"` keeps only the resources and their release order.
+        """
+        from sdax_hamilton._render.graph import draw
+
+        return draw(self._selection, view=view, path=path)
+
+    def __repr__(self) -> str:
+        nodes = self._selection.nodes.values()
+        resources = counted(sum(node.cleanup is not None for node in nodes), "resource")
+        inputs = f", inputs {listing(self._inputs.types)}" if self._inputs.types else ""
+        sizes = f"{counted(len(nodes), 'node')}, {resources}"
+        return f"<PreparedPlan for {listing(self.outputs)}: {sizes}{inputs}>"
+
+    def _make_run(self, inputs: Values, overrides: Values, mode: Mode) -> PlanRun:
+        values = self._blank.copy()
+        self._inputs.fill(values, inputs)
+        if overrides is not None or self._overrides.types:
+            self._overrides.fill(values, overrides)
+        run = PlanRun(self._program, values, list(self._observers), mode)
+        if self._raises_first:
+            run.raises_first = True
+        if self._loan:
+            for name, value in self._loan.values().items():
+                values[self._program.slots[name]] = value
+            self._loan.attach(run)
+        return run
