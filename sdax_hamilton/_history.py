@@ -20,8 +20,9 @@ RunPhase = Literal["pending", "running", "open", "closing", "closed"]
 Activity = Literal["queued", "running", "backing off", "held", "releasing"]
 Item = tuple[int, ...]
 
-MOST_SPANS = 64
-"""For each track. Past it, the latest span of an activity is stretched over what follows."""
+_EXACT_SPANS = 64
+"""Past this many, a track bridges each pause shorter than that fraction of its age. Its spans
+then grow only with the logarithm of time."""
 
 _CALLING: tuple[Literal["running", "queued", "backing off"], ...] = (
     "running",
@@ -43,6 +44,8 @@ class Span:
     """How many times the activity began within it."""
     active: int = 1
     """How many items are at it now."""
+    paused: float = 0.0
+    """Seconds within it when none was."""
 
 
 class Track:
@@ -69,7 +72,8 @@ class Track:
         if item in self._current:
             self.end(item, time)
         span = self._latest.get(activity)
-        if span and (span.active or len(self.spans) >= MOST_SPANS):
+        if span and (span.end is None or self._is_brief(time - span.end, time)):
+            span.paused += 0 if span.end is None else time - span.end
             span.active += 1
             span.entries += 1
             span.end = None
@@ -92,6 +96,10 @@ class Track:
     def items_at(self, activities: Iterable[Activity]) -> list[Item]:
         """For the recorder only: the items that are now at any of the activities."""
         return [item for item, span in self._current.items() if span.activity in activities]
+
+    def _is_brief(self, pause: float, now: float) -> bool:
+        spans = self.spans
+        return len(spans) >= _EXACT_SPANS and pause * _EXACT_SPANS <= now - spans[0].start
 
 
 class NodeHistory(Track):
@@ -154,6 +162,8 @@ class ResourceHistory(Track):
             return "releasing"
         if self.calls.count("running"):
             return "acquiring"
+        if self.calls.count("backing off"):
+            return "pending"
         return "release failed" if self.failed else "released" if self.released else "pending"
 
 
@@ -218,12 +228,16 @@ class History:
     def _run_stopping(self, event: events.RunStopping) -> None:
         self._ending_with(event.error)
         self.phase = "closing"
-        for node in self.nodes.values():
+        for node in self.nodes.values() if event.error is not None else ():
             for item in node.items_at(("queued", "backing off")):
                 node.cancelled += node.end(item, event.time, "cancelled")
 
     def _run_ended(self, event: events.RunEnded) -> None:
         self._ending_with(event.error)
+        for resource in self.resources.values():
+            # A release that is cancelled in its backoff ends with no event of its own.
+            for item in resource.items_at(("backing off",)):
+                resource.failed += resource.end(item, event.time)
         self.ended = event.time
         self.phase = "closed"
 

@@ -14,9 +14,10 @@ from sdax_hamilton._wording import counted
 
 INK = "#1c2128"
 SOFT_INK = "#545d68"
-_FONT = "Helvetica"
+_FONT = "Helvetica,Arial,Liberation Sans,sans-serif"
+"""The first three have the same widths, so text fits in any browser."""
 _MOST_CHARACTERS = 48
-_LARGE = 400
+_MOST_CURVED = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +70,11 @@ def write(picture: Picture, paints: Mapping[Key, Paint]) -> Drawing:
         "dataflow",
         comment=", ".join(counted(number, kind) for kind, number in kinds.items()) or "nothing",
         graph_attr=_graph_attributes(picture, bool(paints)),
-        node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": INK, "margin": "0.1,0.05"},
-        edge_attr={"arrowsize": "0.65", "penwidth": "1.1"},
+        node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": INK, "margin": "0.13,0.06"},
+        edge_attr={"arrowsize": "0.65"},
     )
+    # Without this, a node that the user adds to the drawing would have a blank label.
+    drawing.node_attr["label"] = "\\N"
     ids = box_ids(picture)
     members: dict[Nesting, list[Key]] = defaultdict(list)
     inner: dict[Nesting, dict[Nesting, None]] = defaultdict(dict)
@@ -87,7 +90,10 @@ def write(picture: Picture, paints: Mapping[Key, Paint]) -> Drawing:
                 ids[key], id=ids[key], **_box_attributes(picture.boxes[key], paints.get(key))
             )
             if key[0] == "shutdown":
-                graph.body.append(f"\t{{rank=same {ids['value', key[1]]} {ids[key]}}}\n")
+                # An unseen cluster keeps a shutdown next to its resource.
+                pair = f"{{rank=same {ids['value', key[1]]} {ids[key]}}}"
+                unseen = 'style=invis label="" margin=0'
+                graph.body.append(f"\tsubgraph cluster_{ids[key]} {{{unseen} {pair}}}\n")
         for deeper in inner[nesting]:
             cluster = graphviz.Digraph(f"cluster_{clusters[deeper]}")
             cluster.attr(**_fan_out_attributes(deeper[-1]))
@@ -100,6 +106,7 @@ def write(picture: Picture, paints: Mapping[Key, Paint]) -> Drawing:
     for tail, head, link in picture.arrows:
         colour, style, tip = _LINKS[link]
         look = {"color": str(colour), "style": style, "class": link.replace(" ", "-")}
+        look["penwidth"] = "1.9" if style == "dotted" else "1.1"
         if link == "release order" and against_flow:
             drawing.edge(ids[head], ids[tail], dir="back", arrowtail=tip, **look)
         else:
@@ -114,13 +121,14 @@ def _graph_attributes(picture: Picture, shows_state: bool) -> dict[str, str]:
         "ranksep": "0.4",
         "pad": "0.1",
         "newrank": "true",
+        "outputorder": "edgesfirst",
         "fontname": _FONT,
         "fontsize": "9",
         "label": _legend(picture, shows_state),
         "labelloc": "t",
         "labeljust": "l",
     }
-    if len(picture.arrows) > _LARGE:
+    if len(picture.arrows) > _MOST_CURVED:
         # Unbounded, the search for the neatest layout takes minutes on a tangled graph.
         attributes |= {"splines": "line", "nslimit": "1", "nslimit1": "1", "mclimit": "0.1"}
     return attributes
@@ -128,12 +136,7 @@ def _graph_attributes(picture: Picture, shows_state: bool) -> dict[str, str]:
 
 def _direction(picture: Picture) -> str:
     """Left to right, unless top to bottom is narrower and the page would be too small."""
-    depths = dict.fromkeys(picture.boxes, 0)
-    has_data = any(link == "data" for _, _, link in picture.arrows)
-    for tail, head, link in picture.arrows:
-        if link != "release order" or not has_data:
-            depths[head] = max(depths[head], depths[tail] + (link != "ownership"))
-    ranks = Counter(depths.values())
+    ranks = Counter(picture.ranks().values())
     return "LR" if len(ranks) <= max([7, *ranks.values()]) else "TB"
 
 
@@ -186,7 +189,7 @@ def _fan_out_attributes(source: str) -> dict[str, str]:
 
 
 def _legend(picture: Picture, shows_state: bool) -> str:
-    """One row each for the kinds of box and of arrow that the picture has."""
+    """The kinds of box and of arrow that the picture has."""
     kinds = {box.kind for box in picture.boxes.values()} - {"joint"}
     links = {link for _, _, link in picture.arrows}
     swatches = [_swatch(kind, _LOOKS[kind], 1) for kind in _LOOKS if kind in kinds]
@@ -194,13 +197,13 @@ def _legend(picture: Picture, shows_state: bool) -> str:
         swatches.append(_swatch("output", _Look(GREY, 0.04), 2))
     samples = [_sample(link) for link in _LINKS if link in links]
     # A run's boxes are coloured by state, and each names its own.
-    rows = ["".join(([] if shows_state else swatches) + samples)]
+    cells = ([] if shows_state else swatches) + samples
     if picture.remark:
-        rows.append(f'<td><font point-size="10" color="{GREY}">{picture.remark}</font></td>')
-    spaced = 'cellspacing="3" cellpadding="0" align="left"'
-    tables = [_table(f"<tr>{row}</tr>", spaced) for row in rows if row]
-    cells = "".join(f'<tr><td align="left">{table}</td></tr>' for table in tables)
-    return f"<{_table(cells + '<tr><td> </td></tr>')}>"
+        remark = f'<font point-size="10" color="{GREY}">{picture.remark}</font>'
+        cells.append(f'<td cellpadding="4">{remark}</td>')
+    rows = f"<tr>{''.join(cells)}</tr>" * bool(cells) + '<tr><td height="6"></td></tr>'
+    spaced = 'cellspacing="3" cellpadding="0"'
+    return f"<{_table(rows, spaced)}>"
 
 
 def _swatch(name: str, look: _Look, border: int) -> str:

@@ -54,7 +54,8 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         svg = self.pipe(format="svg", encoding="utf-8")
-        return {"text/html": image_html(svg, f"Drawing of {self.comment}")}
+        # The SVG is for front ends with no HTML, such as the Qt console.
+        return {"text/html": image_html(svg, f"Drawing of {self.comment}"), "image/svg+xml": svg}
 
     # These three are where the graphviz package would start `dot`.
 

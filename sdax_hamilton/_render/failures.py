@@ -1,6 +1,5 @@
 """A report as an outline: by phase, then node, then attempt."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import get_args
@@ -11,7 +10,7 @@ from sdax_hamilton._render.outline import Branch, Line, Piece, as_html, as_text,
 from sdax_hamilton._render.style import RED, panel
 from sdax_hamilton._wording import counted
 from sdax_hamilton.acquisition import NoValidValue, NoValue
-from sdax_hamilton.errors import Failure, Holding, Phase, Report
+from sdax_hamilton.errors import Failure, Holding, Phase, Report, report_of
 
 _MOST_IN_FULL = 8
 """Distinct failures of one phase. The rest get a line each."""
@@ -19,9 +18,9 @@ _MOST_LINES = 1_000
 _MOST_ATTEMPTS = 5
 _MOST_NAMES = 12
 _PHASES = {"run": "Run", "body": "Body", "cleanup": "Cleanup"}
-_FIXES = {
-    NoValidValue: "if acquired.is_valid:",
-    NoValue: "if acquired.has_value:",
+_FIXES: dict[type[BaseException], str] = {
+    NoValidValue: "is_valid",
+    NoValue: "has_value",
 }
 
 
@@ -45,6 +44,8 @@ def _verdict(report: Report) -> Line:
     line: Line = [("bad", "✗ "), ("strong", one_line(type(root.exception).__name__))]
     if root.node is not None:
         line += [("plain", " releasing " if root.phase == "cleanup" else " in "), _name(root.node)]
+    elif root.phase == "body":
+        line.append(("plain", " in the body"))
     if others:
         line.append(("plain", f", and {counted(len(others), 'more failure')}"))
     return line
@@ -94,7 +95,7 @@ class _Outline:
         lines = []
         for index in indices[:_MOST_LINES]:
             failure = self._failures[index]
-            what = f" {describe(failure.exception)}  "
+            what = f"{describe(failure.exception)}  "
             lines.append(Branch([*_subject(failure), ("plain", what), ("faint", f"[{index}]")]))
         if len(indices) > _MOST_LINES:
             lines.append(Branch([("faint", f"and {len(indices) - _MOST_LINES:,} more")]))
@@ -103,18 +104,18 @@ class _Outline:
     def _failure(self, index: int) -> Branch:
         failure = self._failures[index]
         error = failure.exception
-        title: Line = [*_subject(failure), ("plain", " "), *tracebacks.headline(error)]
+        title: Line = [*_subject(failure), *tracebacks.headline(error)]
         # With no node to name, the runtime's note is all that says where it came from.
         body = tracebacks.details(error, self._ids, our_notes=_is_unplaced(failure))
         fix = _FIXES.get(type(error)) if failure.phase == "cleanup" else None
         if fix:
             title += [("plain", "  "), ("aside", "consequence")]
-            advice = "a shutdown also runs after a failed acquisition, so start it with "
-            body.append(Branch([("strong", "Fix: "), ("plain", advice), ("source", fix)]))
+            advice = "a shutdown also runs after a failed acquisition, so first check "
+            body.append(Branch([("strong", "Fix: "), ("plain", advice), ("name", fix)]))
         elif index == 0:
             title += [("plain", "  "), ("alarm", "root cause")]
         body += self._attempts(failure)
-        if failure.inputs and not fix:
+        if failure.inputs and failure.phase == "run":
             body += _inputs(failure, index)
         return Branch(title, body)
 
@@ -134,13 +135,12 @@ class _Outline:
 
 
 def _is_unplaced(failure: Failure) -> bool:
-    return failure.node is None and failure.phase == "run"
+    return failure.node is None and report_of(failure.exception) is None
 
 
 def _subject(failure: Failure) -> Line:
     if failure.node is None:
-        cancelled = isinstance(failure.exception, asyncio.CancelledError)
-        return [("plain", "cancelled:" if cancelled else "raised")]
+        return []
     line = [_name(failure.node)]
     if failure.phase == "cleanup":
         line.insert(0, ("plain", "releasing "))
@@ -148,7 +148,7 @@ def _subject(failure: Failure) -> Line:
         line.append(("plain", f" item {_position(failure.item)}"))
     if failure.earlier:
         line.append(("plain", f" attempt {len(failure.earlier) + 1}"))
-    return [*line, ("plain", " raised")]
+    return [*line, ("plain", " raised ")]
 
 
 def _inputs(failure: Failure, index: int) -> list[Branch]:

@@ -1,18 +1,22 @@
-"""Makes a picture that is too large to lay out into one of modules and namespaces."""
+"""Keeps a picture small enough to lay out in seconds."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from sdax_hamilton._render.picture import Box, Key, Picture
 from sdax_hamilton._wording import counted
 
 MOST_BOXES = 2_000
 MOST_ARROWS = 6_000
+_MOST_CROSSINGS = 1_500
+"""Of an arrow over a rank. Layout time soars with them: 11,000 take over 15 s."""
+_MOST_NAMED = 2
 
 
 def within_limits(picture: Picture) -> Picture:
     """The picture itself if it fits, or else folded. `ValueError` if even that is too large."""
     if _fits(picture):
-        return picture
+        return _without_longest_arrows(picture)
     folded = _fold(picture)
     limit = f"a drawing holds up to {MOST_BOXES:,} boxes and {MOST_ARROWS:,} arrows"
     if not _fits(folded):
@@ -21,7 +25,7 @@ def within_limits(picture: Picture) -> Picture:
             "Draw a plan of fewer outputs: driver.prepare([...]).visualize()."
         )
     folded.remark = f"Folded by module and namespace: {limit}."
-    return folded
+    return _without_longest_arrows(folded)
 
 
 def _fits(picture: Picture) -> bool:
@@ -30,6 +34,32 @@ def _fits(picture: Picture) -> bool:
 
 def _size(picture: Picture) -> str:
     return f"{len(picture.boxes):,} boxes and {len(picture.arrows):,} arrows"
+
+
+def _without_longest_arrows(picture: Picture) -> Picture:
+    """Past the limit, a box names its far neighbours instead of having arrows to them."""
+    ranks = picture.ranks()
+    crossings = [max(abs(ranks[head] - ranks[tail]) - 1, 0) for tail, head, _ in picture.arrows]
+    if sum(crossings) <= _MOST_CROSSINGS:
+        return picture
+    arrows_over = Counter(crossings)
+    longest = total = 0
+    while (total := total + (longest + 1) * arrows_over[longest + 1]) <= _MOST_CROSSINGS:
+        longest += 1
+    kept = Picture(dict(picture.boxes), [], picture.remark)
+    far: dict[tuple[Key, str], list[str]] = defaultdict(list)
+    for (tail, head, link), crossed in zip(picture.arrows, crossings, strict=True):
+        if crossed <= longest or "joint" in (tail[0], head[0]):
+            kept.arrows.append((tail, head, link))
+        elif link == "release order":
+            far[tail, "released before"].append(head[1])
+        else:
+            far[head, "← also takes"].append(tail[1])
+    for (key, words), names in far.items():
+        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+        note = f"{words} {', '.join(names[:_MOST_NAMED])}{more}"
+        kept.boxes[key] = replace(kept.boxes[key], notes=(*kept.boxes[key].notes, note))
+    return kept
 
 
 def _fold(picture: Picture) -> Picture:

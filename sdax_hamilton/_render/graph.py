@@ -117,11 +117,21 @@ def _paint(box: Box, history: History) -> dot.Paint:
         state = _state(name, history)
         if not box.inside:
             return _PAINTS[state]
-        items = history.fan_outs[box.inside[-1]]
-        done = items.ended if name == box.inside[-1] else history.nodes[name].succeeded
-        detail = f"{done:,} of {items.started:,}"
+        started = history.fan_outs[box.inside[-1]].started
+        detail = f"{_items_counted(name, state, history):,} of {started:,}"
     paint = _PAINTS[state]
     return dot.Paint(paint.fill, paint.line, f"{paint.caption} · {detail}")
+
+
+def _items_counted(name: str, state: str, history: History) -> int:
+    """The items that are in the state, or for a node at work, those it is done with."""
+    if name in history.fan_outs:
+        return history.fan_outs[name].ended
+    node, resource = history.nodes[name], history.resources.get(name)
+    if resource is None or state == "failed":
+        return node.failed if state == "failed" else node.succeeded
+    counts = {"held": resource.count("held"), "release failed": resource.failed}
+    return counts.get(state, resource.released)
 
 
 def _state(name: str, history: History) -> str:

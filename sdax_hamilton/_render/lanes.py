@@ -7,6 +7,8 @@ from sdax_hamilton._history import History, Span
 
 Kind = Literal["held", "queued", "backoff", "attempt", "cancelled", "release", "failed"]
 
+WAITS = ("held", "queued", "backoff")
+
 _KINDS: dict[str, Kind] = {
     "queued": "queued",
     "running": "attempt",
@@ -22,6 +24,7 @@ class Bar(NamedTuple):
     end: float
     entries: int
     """More than one where the items of a fan-out overlapped."""
+    paused: float
 
 
 class Lane(NamedTuple):
@@ -41,7 +44,7 @@ def lanes(history: History, now: float) -> list[Lane]:
     found = []
     for name in sorted(calls, key=lambda name: calls[name][0].start):
         bars = calls[name] + holds.get(name, [])
-        working = sum(b.end - b.start for b in bars if b.kind not in ("held", "queued", "backoff"))
+        working = sum(bar.end - bar.start - bar.paused for bar in bars if bar.kind not in WAITS)
         found.append(Lane(name, bars, name in critical, working, history.nodes[name].attempts))
     return found
 
@@ -55,9 +58,8 @@ def _bars(spans: list[Span], now: float) -> list[Bar]:
             kind = "failed"
         elif kind == "attempt" and span.outcome == "cancelled":
             kind = "cancelled"
-        bars.append(
-            Bar(kind, span.start, max(now, span.start) if end is None else end, span.entries)
-        )
+        end = max(now, span.start) if end is None else end
+        bars.append(Bar(kind, span.start, end, span.entries, span.paused))
     return bars
 
 

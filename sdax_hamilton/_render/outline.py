@@ -33,7 +33,7 @@ class Branch:
     title: Line
     children: "list[Branch]" = field(default_factory=list)
     show: Literal["open", "closed", "on request"] = "open"
-    """HTML collapses all but `open`. Text, which cannot expand, omits what is under `on request`."""
+    """HTML collapses all but `open`. Text cannot expand, and omits what is `on request`."""
 
 
 def as_text(branches: list[Branch]) -> str:

@@ -42,6 +42,25 @@ class Picture:
     arrows: list[tuple[Key, Key, Link]] = field(default_factory=list)
     remark: str = ""
 
+    def ranks(self) -> dict[Key, int]:
+        """About how far along the flow each box is drawn."""
+        is_cleanup = all(link == "release order" for _, _, link in self.arrows)
+        flow = [arrow for arrow in self.arrows if is_cleanup or arrow[2] != "release order"]
+        ranks = dict.fromkeys(self.boxes, 0)
+        for tail, head, link in flow:
+            ranks[head] = max(ranks[head], ranks[tail] + (link != "ownership"))
+        # What needs nothing is drawn just before its first use.
+        first_use: dict[Key, int] = {}
+        for tail, head, link in flow:
+            if ranks[tail] == 0 and link != "ownership":
+                first_use[tail] = min(first_use.get(tail, ranks[head]), ranks[head])
+        ranks.update((key, rank - 1) for key, rank in first_use.items())
+        # A shutdown is beside its resource, and a joint by the releases that meet in it.
+        for tail, head, link in self.arrows:
+            if link == "ownership" or (head[0] == "joint" and not is_cleanup):
+                ranks[head] = ranks[tail]
+        return ranks
+
 
 def data_picture(selection: Selection) -> Picture:
     """Every value, where it flows, and the shutdowns."""

@@ -34,7 +34,7 @@ _MOST_SHOWN = 15
 _MOST_ROWS = 200
 _MOST_BUSY = 4
 _MOST_FAN_OUTS = 8
-_URGENCY = ("release failed", "releasing", "acquiring", "held", "pending", "released")
+_URGENCY = ("release failed", "releasing", "acquiring", "held", "released", "pending")
 _BAR_ORDER = ("done", "failed", "cancelled", "running", "backing off", "queued")
 _CELL = f"padding:3px 14px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
 _TIGHT = f'<td style="{_CELL};white-space:nowrap">'
@@ -160,7 +160,7 @@ def _node_words(node: NodeHistory, state: str, now: float) -> str:
         return _tally({"done": node.succeeded, **counts, "failed": node.failed})
     words = state + _so_far(node, now)
     if node.error and state != "failed":
-        return f"{words}, after {counted(node.attempts - (state == 'running'), 'failed attempt')}: {node.error}"
+        words += f", after {counted(node.attempts - (state == 'running'), 'failed attempt')}"
     return f"{words}: {node.error}" if node.error else words
 
 
@@ -175,15 +175,15 @@ def _so_far(track: Track, now: float) -> str:
 
 
 def _split(history: History) -> tuple[list[str], list[str]]:
-    """The resources that get a row at once, and the rest, each in the order of the plan."""
+    """The resources that get a row at once, and the rest. A few keep the plan's order."""
     resources = history.resources
 
     def urgency(name: str) -> tuple[bool, int]:
         resource = resources[name]
         return not (resource.failed or resource.calls.failed), _URGENCY.index(resource.state)
 
-    urgent = set(sorted(resources, key=urgency)[:_MOST_SHOWN])
-    return [n for n in resources if n in urgent], [n for n in resources if n not in urgent]
+    names = sorted(resources, key=urgency) if len(resources) > _MOST_SHOWN else list(resources)
+    return names[:_MOST_SHOWN], names[_MOST_SHOWN:]
 
 
 def _summary(history: History, names: list[str]) -> str:
@@ -193,11 +193,11 @@ def _summary(history: History, names: list[str]) -> str:
 
 
 def _row(history: History, name: str, now: float) -> _Row:
-    resource = history.resources[name]
+    node, resource = history.selection.nodes[name], history.resources[name]
     state = resource.state
     hold = resource.latest("held")
     return _Row(
-        name=one_line(name, 60),
+        name=one_line(node.label, 60),
         state=state,
         state_words=_state_words(resource, state, now),
         has_value=_yes_or_no(resource.has_value) if hold else "",
@@ -205,7 +205,7 @@ def _row(history: History, name: str, now: float) -> _Row:
         type=one_line(resource.value_type or "", 40),
         attempts=f"{resource.calls.attempts:,}" if resource.calls.attempts else "",
         held=duration((now if hold.end is None else hold.end) - hold.start) if hold else "",
-        shutdown=one_line(shutdown_name(history.selection.nodes[name]), 40),
+        shutdown=one_line(shutdown_name(node), 40),
         error=_error(resource),
     )
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import one_line
-from sdax_hamilton._render.lanes import Bar, Kind, Lane, lanes
+from sdax_hamilton._render.lanes import WAITS, Bar, Kind, Lane, lanes
 from sdax_hamilton._render.style import (
     AMBER,
     BLUE,
@@ -120,7 +120,8 @@ class Timeline:
     def _grid_html(self) -> str:
         column = f"position:absolute;top:0;bottom:0;font-size:11px;white-space:nowrap;{FAINT}"
         ticks = [
-            f'<div style="{column};left:{place:.2%};padding-left:3px;border-left:{RULE}">{label}</div>'
+            f'<div style="{column};left:{place:.2%};padding-left:3px;border-left:{RULE}">'
+            f"{label}</div>"
             for place, label in self._axis.ticks()
         ]
         cuts = [
@@ -148,7 +149,7 @@ class Timeline:
         look = _LOOKS[bar.kind]
         left, right = self._axis.place(bar.start), self._axis.place(bar.end)
         top = (height - look.height) // 2
-        if bar.kind in ("queued", "backoff", "held") and bar.entries > 1:
+        if bar.kind in WAITS and bar.entries > 1:
             # Some items wait while others run, so their line goes under the bar.
             top = height - look.height
         tip = (

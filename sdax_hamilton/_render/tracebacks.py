@@ -14,9 +14,8 @@ from sdax_hamilton._wording import counted
 
 OUR_NOTE = "sdax-hamilton:"
 
-_MACHINERY = frozenset(
-    ["sdax_hamilton", "sdax", "hamilton", "asyncio", "concurrent", "contextlib", "threading", "nest_asyncio2"]
-)
+_MACHINERY = {"sdax_hamilton", "sdax", "hamilton", "nest_asyncio2"}
+_MACHINERY |= {"asyncio", "concurrent", "contextlib", "threading"}
 _MOST_CHARACTERS = 600
 _MOST_LINES = 12
 _MOST_FRAMES = 12
@@ -125,7 +124,7 @@ def _frames(error: BaseException) -> list[_Frame]:
 def _frame_branches(error: BaseException) -> list[Branch]:
     """The user's frames, with each run of frames in libraries folded to a line."""
     frames = _frames(error)
-    branches = []
+    branches: list[Branch] = []
     for is_own, run in itertools.groupby(frames, lambda frame: frame.library is None):
         group = list(run)
         # A node that is itself in an installed package still shows its own line.

@@ -1,0 +1,70 @@
+"""A drill's report, as HTML and as text."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+from sdax_hamilton._plain_text import describe, one_line
+from sdax_hamilton._render.style import MONO, RULE, escaped, panel, state_pill
+from sdax_hamilton._wording import counted, listing
+
+if TYPE_CHECKING:
+    from sdax_hamilton.testing import CleanupReport, Finding
+
+_CELL = f"padding:3px 14px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
+
+
+class _Row(NamedTuple):
+    culprit: str
+    problem: str
+    under: str
+    error: str
+
+
+def report_text(report: "CleanupReport") -> str:
+    """The verdict, then each problem with the faults that brought it out."""
+    lines = [_verdict(report)]
+    for row in _rows(report):
+        lines += [f"  {row.culprit} {row.problem}: {row.error}", f"    under {row.under}"]
+    return "\n".join(lines)
+
+
+def report_html(report: "CleanupReport") -> str:
+    """The same as a table."""
+    markup = f"<div>{state_pill('done' if report.ok else 'failed', _verdict(report))}</div>"
+    if rows := _rows(report):
+        headings = ("what", "problem", "under", "error")
+        cells = ["".join(f'<th style="{_CELL}">{heading}</th>' for heading in headings)]
+        for row in rows:
+            styles = (f"{_CELL};{MONO};font-weight:bold", _CELL, _CELL, _CELL)
+            pairs = zip(styles, row, strict=True)
+            cells.append("".join(f'<td style="{s}">{escaped(text, 400)}</td>' for s, text in pairs))
+        body = "".join(f'<tr style="background:none">{each}</tr>' for each in cells)
+        markup += f'<table style="margin:6px 0;table-layout:auto;font-size:13px">{body}</table>'
+    return panel("drill", markup)
+
+
+def _verdict(report: "CleanupReport") -> str:
+    runs = counted(report.runs, "drilled run")
+    if report.ok:
+        return f"Cleanup held in all {runs}."
+    return f"{counted(len(report.findings), 'finding')} in {runs}."
+
+
+def _rows(report: "CleanupReport") -> list[_Row]:
+    alike: dict[object, list[Finding]] = defaultdict(list)
+    for finding in report.findings:
+        alike[finding.node, finding.problem, type(finding.exception)].append(finding)
+    return [_row(findings) for findings in alike.values()]
+
+
+def _row(findings: "list[Finding]") -> _Row:
+    first = findings[0]
+    culprit = f"{first.shutdown} (of {first.node})" if first.shutdown else first.node
+    faults = []
+    for fault in ("failure", "cancellation"):
+        places = [each.at for each in findings if each.fault == fault]
+        if nodes := listing(place for place in places if place is not None):
+            faults.append(f"a {fault} in {nodes}")
+        if None in places:
+            faults.append(f"a {fault} after the last node")
+    return _Row(one_line(culprit, 120), first.problem, "; ".join(faults), describe(first.exception))

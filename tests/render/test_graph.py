@@ -1,0 +1,202 @@
+import graphviz
+import pytest
+
+from sdax_hamilton import Driver
+from sdax_hamilton._graph.model import Graph, Need, Node
+from sdax_hamilton._graph.selection import select
+from sdax_hamilton._render.graph import draw
+from tests.flows import build
+from tests.render.reading import Page, Seen, shown_svg
+
+SHOP = """
+
+def folder(root: str) -> str: return root
+@shutdown(of=folder)
+def remove_folder(acquired: Acquisition[str]) -> None: pass
+
+def path(folder: str, name: str = "shop") -> str: return folder + name
+
+@execution(timeout=10)
+def db(path: str, region: str) -> dict: return {}
+@shutdown(of=db, timeout=5)
+def close_db(acquired: Acquisition[dict]) -> None: pass
+
+def rate() -> float: return 1.0
+
+@execution(retries=2)
+def revenue(db: dict, rate: float) -> float: return rate
+"""
+FAN_OUT = """
+from hamilton.htypes import Collect, Parallelizable
+
+@contextlib.contextmanager
+def pool() -> Iterator[str]: yield "pool"
+def urls() -> Parallelizable[int]: yield from range(3)
+@contextlib.contextmanager
+def connection(pool: str, urls: int) -> Iterator[int]: yield urls
+def page(connection: int) -> int: return connection
+def pages(page: Collect[int]) -> list: return list(page)
+@contextlib.contextmanager
+def report(pages: list) -> Iterator[list]: yield pages
+"""
+
+
+@pytest.fixture
+def driver():
+    return Driver(build(SHOP), config={"region": "hunter2"})
+
+
+@pytest.fixture
+def plan(driver):
+    return driver.prepare(["revenue"], override_nodes=["rate"])
+
+
+def selection_of(needs, module=lambda name: "flow"):
+    """Thousands of nodes, without the time that Hamilton takes to describe them."""
+    nodes = {
+        name: Node(name, int, tuple(Need(s, (int,)) for s in sources), int, name, module(name))
+        for name, sources in needs.items()
+    }
+    return select(Graph(nodes, {}), ())
+
+
+def test_each_box_says_its_kind_type_and_policy(plan):
+    drawing = plan.visualize()
+    assert isinstance(drawing, graphviz.Digraph)
+    assert "hunter2" not in drawing.source
+    assert Seen(drawing).boxes == {
+        "root": ["INPUT", "root", "str"],
+        "name": ["INPUT", "name", "str", "has a default"],
+        "region": ["CONFIG", "region", "str"],
+        "rate": ["OVERRIDE", "rate", "float"],
+        "folder": ["RESOURCE", "folder", "str"],
+        "remove_folder": ["SHUTDOWN", "remove_folder"],
+        "path": ["path", "str"],
+        "db": ["RESOURCE", "db", "dict", "timeout 10 s"],
+        "close_db": ["SHUTDOWN", "close_db", "timeout 5 s"],
+        "revenue": ["OUTPUT", "revenue", "float", "up to 3 attempts"],
+    }
+
+
+def test_arrows_are_told_apart_and_the_legend_names_them(plan):
+    seen = Seen(plan.visualize())
+    assert {("path", "db", "data"), ("db", "close_db", "ownership")} <= seen.arrows
+    assert [set(a[:2]) for a in seen.arrows if a[2] == "release-order"] == [
+        {"close_db", "remove_folder"}
+    ]
+    assert {"input", "resource", "output", "data", "ownership", "released before"} <= {*seen.texts}
+
+
+def test_the_cleanup_view_keeps_resources_and_their_order(plan):
+    seen = Seen(plan.visualize(view="cleanup"))
+    assert seen.arrows == {("db", "folder", "release-order")}
+    assert list(seen.boxes) == ["folder", "db"]
+    assert "↳ close_db" in seen.boxes["db"]
+
+
+def test_the_cleanup_view_of_no_resources_says_so(driver):
+    seen = Seen(driver.prepare(["rate"]).visualize(view="cleanup"))
+    assert seen.texts == ["No resources, so nothing to release."]
+
+
+def test_a_driver_draws_every_node(driver):
+    boxes = Seen(driver.visualize()).boxes
+    assert (boxes["rate"], boxes["revenue"][0]) == (["rate", "float"], "revenue")
+
+
+def test_a_projection_borrows():
+    flow = build("""
+        from hamilton.function_modifiers import extract_fields
+        @extract_fields({"reader": int})
+        def pipe() -> dict: return {"reader": 1}
+        @shutdown(of=pipe, target_="pipe")
+        def close(acquired: Acquisition[dict]) -> None: pass
+    """)
+    assert ("pipe", "reader", "borrow") in Seen(Driver(flow).visualize()).arrows
+
+
+async def test_what_a_scope_lends_is_drawn_as_borrowed(driver):
+    scope = await driver.prepare(["db"]).open(inputs={"root": "/"})
+    seen = Seen(driver.prepare(["revenue"], within=scope).visualize())
+    await scope.aclose()
+    assert seen.boxes["db"] == ["BORROWED", "db", "dict"]
+    assert seen.arrows == {("db", "revenue", "borrow"), ("rate", "revenue", "data")}
+
+
+def test_a_fan_out_is_one_box_and_its_resources_go_before_what_they_share():
+    plan = Driver(build(FAN_OUT)).prepare(["report"])
+    assert Seen(plan.visualize()).texts.count("for each item of urls") == 1
+    assert Seen(plan.visualize(view="cleanup")).arrows == {
+        ("connection", "pool", "release-order"),
+        ("report", "pool", "release-order"),
+    }
+
+
+async def test_a_scope_names_each_state(plan):
+    scope = await plan.open(inputs={"root": "/"}, overrides={"rate": 1.0})
+    await scope.step()
+    boxes = Seen(scope.visualize()).boxes
+    await scope.aclose()
+    states = [boxes[name][-1] for name in ("folder", "db", "revenue")]
+    assert states == ["● held", "✓ released", "✓ done"]
+
+
+def test_it_shows_and_renders_with_no_dot(plan, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    drawing = plan.visualize()
+    markup = drawing._repr_mimebundle_()["text/html"]
+    assert Page(markup).tags == ["div", "img"]
+    assert "revenue" in Seen(shown_svg(markup)).boxes
+    drawing.node("mine")
+    drawing.render(tmp_path / "graph", format="svg")
+    drawing.render(outfile=tmp_path / "other.pdf")
+    assert "mine" in Seen((tmp_path / "graph.svg").read_text(encoding="utf-8")).texts
+    assert (tmp_path / "other.pdf").read_bytes().startswith(b"%PDF")
+    assert capfd.readouterr().err == ""
+
+
+def test_a_terminal_gets_one_line(plan):
+    assert "2 resources" in repr(plan.visualize())
+    assert "\n" not in repr(plan.visualize())
+
+
+@pytest.mark.parametrize(
+    ("name", "mark"),
+    [("g.svg", b"<svg"), ("g.PNG", b"\x89PNG"), ("g.pdf", b"%PDF"), ("g.dot", b"digraph")],
+)
+def test_the_suffix_chooses_the_format(plan, tmp_path, name, mark):
+    plan.visualize(tmp_path / name)
+    assert mark in (tmp_path / name).read_bytes()[:400]
+
+
+def test_bad_arguments_are_refused_with_the_way_out(plan, tmp_path):
+    with pytest.raises(ValueError, match="Did you mean 'cleanup'"):
+        plan.visualize(view="clean")
+    with pytest.raises(ValueError, match=r"g\.bmp.*'\.svg'"):
+        plan.visualize(tmp_path / "g.bmp")
+    with pytest.raises(ValueError, match="view='cleanup'"):
+        plan.visualize("cleanup")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_large_graph_folds_by_namespace_and_module():
+    names = [f"{'sub.' * (n >= 1500)}n{n}" for n in range(2001)]
+    chain = {name: names[n - 1 : n] for n, name in enumerate(names)}
+    seen = Seen(draw(selection_of(chain)))
+    assert seen.boxes == {"flow": ["flow", "1,500 nodes"], "sub": ["sub", "501 nodes"]}
+    assert seen.arrows == {("flow", "sub", "data")}
+    del chain[names[-1]]
+    assert "2,000 nodes" in repr(draw(selection_of(chain)))
+
+
+def test_a_graph_too_large_even_folded_is_refused():
+    with pytest.raises(ValueError, match=r"2,001 boxes.*up to 2,000 boxes"):
+        draw(selection_of({f"n{n}": [] for n in range(2001)}, module=str))
+
+
+def test_an_input_to_every_link_of_a_long_chain_is_named_instead_of_joined():
+    chain = {f"n{n}": ["x", f"n{n - 1}"] for n in range(150)}
+    seen = Seen(draw(selection_of(chain)))
+    assert ("x", "n3", "data") in seen.arrows
+    assert ("x", "n149", "data") not in seen.arrows
+    assert seen.boxes["n149"][-1] == "← also takes x"
