@@ -98,9 +98,12 @@ def _by_name(made: list[Node], config: dict[str, Any], overriding: bool) -> dict
     for node in made:
         if node.name in config:
             continue
-        if node.name in nodes and not overriding:
-            raise _duplicate(nodes[node.name], node)
-        nodes[node.name] = node
+        earlier = nodes.get(node.name)
+        if earlier and not overriding:
+            raise _duplicate(earlier, node)
+        # Within one module, Hamilton goes by the alphabet.
+        if not earlier or earlier.module != node.module or _place(earlier) <= _place(node):
+            nodes[node.name] = node
     for node in made:
         if node.cleanup and (key := config.keys() & {node.name, node.label}):
             raise ValueError(
@@ -111,10 +114,13 @@ def _by_name(made: list[Node], config: dict[str, Any], overriding: bool) -> dict
     return nodes
 
 
+def _place(node: Node) -> str:
+    return f"{node.module}.{getattr(node.origin, '__qualname__', node.name)}"
+
+
 def _duplicate(first: Node, second: Node) -> ValueError:
-    places = [f"{n.module}.{getattr(n.origin, '__qualname__', n.name)}" for n in (first, second)]
     return ValueError(
-        f"Node {first.name!r} is defined twice, by {places[0]} and by {places[1]}. Rename one, "
-        "choose between them with @config.when, or pass allow_module_overrides=True to let the "
-        "later one win."
+        f"Node {first.name!r} is defined twice, by {_place(first)} and by {_place(second)}. "
+        "Rename one, choose between them with @config.when, or pass allow_module_overrides=True "
+        "to let the later one win."
     )

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,6 +48,12 @@ class Draft:
             node = node.copy_with(callabl=made_async(node.callable))
         return replace(self, node=node)
 
+    def renamed_as(self, node: HamiltonNode) -> "Draft":
+        """As `continued_as`, but it keeps its label if its name only grew, as `f` to `f_raw`."""
+        added = node.name.removeprefix(self.node.name)
+        suffix = "" if added == node.name else self.suffix + added
+        return replace(self.continued_as(node), suffix=suffix)
+
     def shown(self) -> "Draft":
         """As a decorator should see it: an async callable must let a sync wrapper replay it."""
         call = self.node.callable
@@ -68,59 +74,10 @@ def generated(node: HamiltonNode, origin: Function | None, siblings: Collection[
         node = node.copy_with(input_types=inputs)
     true_type: Any = None
     if role == "loader":  # Declared backwards, and adapters give any metadata they like.
-        true_type = tuple[node.type.__args__[1], Any]  # type: ignore[name-defined]
+        true_type = tuple[node.type.__args__[1], Any]
     elif role == "saver":
         true_type = Any
     return Draft(node, origin, role=role, projects=projects, true_type=true_type)
-
-
-def follow(
-    before: list[Draft], after: Collection[HamiltonNode], adopt: Callable[[HamiltonNode], Draft]
-) -> list[Draft]:
-    """Tell which of the nodes that a decorator gave back carry on which of those that it got."""
-    by_callable: dict[int, list[Draft]] = {}
-    for draft in before:
-        by_callable.setdefault(id(draft.node.callable), []).append(draft)
-    heirs: dict[int, Draft] = {}
-    for node in after:
-        if kept := by_callable.get(id(node.callable)):
-            heirs[id(node)] = next((d for d in kept if d.node.name == node.name), kept[0])
-    continued = {id(draft) for draft in heirs.values()}
-    for draft in before:
-        if id(draft) not in continued:
-            free = [node for node in after if id(node) not in heirs]
-            heirs.update((id(node), draft) for node in _wrappers_of(draft.node, free))
-    renamed = {d.node.name: node.name for node in after if (d := heirs.get(id(node)))}
-    return [
-        _inherit(heirs[id(node)], node)
-        if id(node) in heirs
-        else _take_over(adopt(node), renamed.get(node.name))
-        for node in after
-    ]
-
-
-def _wrappers_of(old: HamiltonNode, free: list[HamiltonNode]) -> list[HamiltonNode]:
-    """A node that wraps another takes its inputs, or at least its name."""
-    takers = [node for node in free if node.input_types.keys() >= old.input_types.keys()]
-    names = {node.name for node in takers}
-    first = [node for node in takers if names.isdisjoint(node.input_types)]
-    namesake = [node for node in free if node.name == old.name]
-    if namesake and (namesake[0].name in {node.name for node in first} or not first):
-        return namesake
-    return [node for node in first if old.name in node.name] or first
-
-
-def _inherit(draft: Draft, node: HamiltonNode) -> Draft:
-    heir = draft.continued_as(node)
-    added = node.name.removeprefix(draft.node.name)
-    return heir if added == node.name else replace(heir, suffix=draft.suffix + added)
-
-
-def _take_over(draft: Draft, renamed: str | None) -> Draft:
-    """A new node that takes the name of its input passes that input on."""
-    if renamed is not None and renamed == next(iter(draft.node.input_types), None):
-        return replace(draft, projects=True)
-    return draft
 
 
 def finish(draft: Draft) -> Node:

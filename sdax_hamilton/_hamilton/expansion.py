@@ -5,6 +5,7 @@ where the user's call went. Every stage is Hamilton's own, or the user's.
 """
 
 import copy
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -18,8 +19,10 @@ from sdax_hamilton._graph.model import Function, Node
 from sdax_hamilton._hamilton import subdags
 from sdax_hamilton._hamilton.bindings import Input, behind_does, parameterized
 from sdax_hamilton._hamilton.discovery import Sources
-from sdax_hamilton._hamilton.drafts import Draft, finish, follow, generated
+from sdax_hamilton._hamilton.drafts import Draft, finish, generated
+from sdax_hamilton._hamilton.heirs import find_heirs
 from sdax_hamilton._hamilton.pipes import Pipe
+from sdax_hamilton._hamilton.plugins import admit_dicts, check_adapter_literals
 from sdax_hamilton._hamilton.refusals import refusing
 from sdax_hamilton._hamilton.signatures import CONTEXTS, SignatureReader, kind_of, layers
 from sdax_hamilton._hamilton.sites import Site
@@ -161,46 +164,50 @@ class _Expansion:
 
     def _multiply(self, expander: Any, drafts: list[Draft]) -> list[Draft]:
         before = [draft.shown() for draft in drafts]
-        nodes = self._apply(expander, before)
-        draft, names = before[0], {node.name for node in nodes}
-        bindings = _bindings_of(expander, draft.node.name)
-        made = []
-        for node in nodes:
-            if node.name in bindings:
-                node = parameterized(draft.node, node, bindings[node.name])
-            elif node.callable is not draft.node.callable and (
-                bindings or not names.isdisjoint(node.input_types)
-            ):
-                made.append(self._generated(node, names))
-                continue
-            made.append(draft.continued_as(node))
-        return made
+        nodes = self._apply(expander, [draft.node for draft in before])
+        whole, names = before[0], {node.name for node in nodes}
+        if bindings := _bindings_of(expander, whole.node.name):
+            return [
+                whole.continued_as(parameterized(whole.node, node, bindings[node.name]))
+                if node.name in bindings
+                else self._generated(node, names)
+                for node in nodes
+            ]
+        heirs = find_heirs(before, nodes, functools.partial(self._apply, expander))
+        return [
+            heir.continued_as(node) if heir else self._generated(node, names)
+            for node, heir in zip(nodes, heirs, strict=True)
+        ]
 
     def _transform(self, decorator: Any, drafts: list[Draft]) -> list[Draft]:
         pipe = Pipe(decorator, self._config, self._step) if isinstance(decorator, _PIPES) else None
-        decorator, inner = subdags.open_up(
-            pipe.decorator if pipe else decorator, self._expand_inner
-        )
-        before = [draft.shown() for draft in drafts]
+        stage, inner = subdags.open_up(pipe.decorator if pipe else decorator, self._expand_inner)
+        shown = [draft.shown() for draft in drafts]
+        before = {draft.node.name: draft for draft in shown}
         with inner:
-            nodes = self._apply(decorator, before)
+            nodes = self._apply(stage, [draft.node for draft in shown])
+        if isinstance(stage, base.NodeInjector):
+            heirs = [before.get(node.name) for node in nodes]
+        else:
+            heirs = find_heirs(shown, nodes, functools.partial(self._apply, stage))
         names = {node.name for node in nodes}
+        made = []
+        for node, heir in zip(nodes, heirs, strict=True):
+            if heir:
+                made.append(heir.renamed_as(node))
+                continue
+            new = inner.draft(node) or (pipe and pipe.draft(node)) or self._generated(node, names)
+            # One that has taken the place of a node passes that node's value on.
+            made.append(replace(new, projects=True) if node.name in before else new)
+        return admit_dicts(stage, before, made)
 
-        def adopt(node: HamiltonNode) -> Draft:
-            draft = inner.draft(node) or (pipe and pipe.draft(node))
-            return draft or self._generated(node, names)
-
-        if isinstance(decorator, base.NodeInjector):
-            old = {draft.node.name: draft for draft in before}
-            return [old.pop(n.name).continued_as(n) if n.name in old else adopt(n) for n in nodes]
-        return _admit_dicts(decorator, before, follow(before, nodes, adopt))
-
-    def _apply(self, decorator: Any, drafts: list[Draft]) -> list[HamiltonNode]:
+    def _apply(self, decorator: Any, nodes: list[HamiltonNode]) -> list[HamiltonNode]:
         shown = self._shown
         if isinstance(decorator, modifiers.pipe_output):  # Its async form awaits a plain value.
             shown = StandIn(shown, shown, is_async=False)
-        nodes = [draft.node for draft in drafts]
-        return list(decorator.transform_dag(nodes, self._config_for(decorator), shown))
+        made = list(decorator.transform_dag(nodes, self._config_for(decorator), shown))
+        check_adapter_literals(decorator, made)
+        return made
 
     def _generated(self, node: HamiltonNode, siblings: Collection[str]) -> Draft:
         for function in node.originating_functions or ():
@@ -240,16 +247,3 @@ def _bindings_of(expander: Any, name: str) -> dict[str, dict[str, Any]]:
     if isinstance(expander, modifiers.parameterize_extract_columns):
         return {f"{name}__{i}": e.input_mapping for i, e in enumerate(expander.extract_config)}
     return {}
-
-
-def _admit_dicts(decorator: Any, before: list[Draft], after: list[Draft]) -> list[Draft]:
-    """Under the pydantic plugin's `check_output`, a function may give a dict for its model."""
-    if type(decorator).__module__ != "hamilton.plugins.h_pydantic":
-        return after
-    known = {draft.node.name for draft in before}
-    raw = {draft.node.name for draft in after if draft.role != "validator"} - known
-    widened = raw | {name.removesuffix("_raw") for name in raw}
-    return [
-        replace(d, true_type=d.node.type | dict[str, Any]) if d.node.name in widened else d
-        for d in after
-    ]

@@ -81,7 +81,7 @@ class InnerFunctions:
         if not self.holds(node):
             return None
         tags = dict(node.tags)
-        draft = self._drafts[tags.pop(_TAG)]
+        draft: Draft = self._drafts[tags.pop(_TAG)]
         return draft.continued_as(node.copy_with(tags=tags, originating_functions=None))
 
 
