@@ -71,7 +71,10 @@ def table_html(history: History, now: float) -> str:
     shown, rest = _split(history)
     if shown:
         parts.append(_table([_row(history, name, now) for name in shown]))
-    if rest:
+    if rest and history.phase in ("running", "closing"):
+        # The next update would collapse a list, and it would make each one ten times the size.
+        parts.append(f'<div style="margin-top:4px">{_summary(history, rest)}</div>')
+    elif rest:
         listed = [_row(history, name, now) for name in rest[: _MOST_ROWS - _MOST_SHOWN]]
         cut = f" (the first {len(listed)} are listed)" if len(listed) < len(rest) else ""
         parts.append(
