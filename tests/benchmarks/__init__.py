@@ -1,0 +1,1 @@
+"""Benchmarks. `python -m tests.benchmarks --help` says how to run them."""

@@ -1,0 +1,41 @@
+"""How everything here is timed, weighed and checked."""
+
+import gc
+import inspect
+import time
+import tracemalloc
+
+BATCH_SECONDS = 0.01
+
+
+async def result_of(call):
+    result = call()
+    return await result if inspect.iscoroutine(result) else result
+
+
+async def timed(call, at_least=BATCH_SECONDS):
+    """The mean seconds of a call over one batch, and its last result. The collector stays on."""
+    calls, elapsed, start = 0, 0.0, time.perf_counter()
+    while not calls or elapsed < at_least:
+        result = call()
+        if inspect.iscoroutine(result):
+            result = await result
+        calls += 1
+        elapsed = time.perf_counter() - start
+    return elapsed / calls, result
+
+
+async def weighed(call):
+    """The most bytes that one call had allocated at once, and its result."""
+    gc.collect()
+    tracemalloc.start()
+    try:
+        result = await result_of(call)
+        return tracemalloc.get_traced_memory()[1], result
+    finally:
+        tracemalloc.stop()
+
+
+def verify(what, got, expected):
+    if got != expected:
+        raise AssertionError(f"{what} gave {got!r:.200}, but should give {expected!r:.200}.")
