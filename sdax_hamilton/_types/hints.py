@@ -86,7 +86,7 @@ def alternatives(
     elif isinstance(hint, str | ForwardRef):
         yield from alternatives(resolved(hint, owner), owner, (*within, name))
     elif isinstance(origin, ALIASES):
-        yield from alternatives(_aliased(hint), origin, (*within, name))
+        yield from alternatives(_aliased(hint), hint, (*within, name))
     elif isinstance(hint, TypeVar):
         for member in _limits(hint):
             yield from alternatives(member, hint, (*within, name))
@@ -108,11 +108,12 @@ def resolved(hint: Any, owner: Any) -> Any:
         return hint
     if owner is None:
         return Any
-    module = sys.modules.get(getattr(hint, "__forward_module__", None) or owner.__module__)
-    own_names = {thing.__name__: thing for thing in (owner, *_parameters(owner))}
+    definer = origin_of(owner)
+    module = sys.modules.get(getattr(hint, "__forward_module__", None) or definer.__module__)
+    own_names = {thing.__name__: thing for thing in (definer, *_parameters(definer))}
     text = hint if isinstance(hint, str) else hint.__forward_arg__
     try:
-        return eval(text, getattr(module, "__dict__", {}), own_names)
+        return specialised(eval(text, getattr(module, "__dict__", {}), own_names), owner)
     except Exception:
         return Any
 

@@ -67,6 +67,9 @@ def _first_misfit(root: _Place) -> tuple[list[_Place], str]:
         if not options:
             return trail, ""
         option = min(options, key=lambda option: _distance(option, value))
+        if option is not shape and (option, id(value)) in visited:
+            continue
+        visited[option, id(value)] = value
         for container in option.readable([value]):
             if flaw := option.flaw(container):
                 return trail, flaw

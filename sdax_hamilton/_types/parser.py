@@ -44,7 +44,7 @@ def parse(hint: Any) -> Shape:
 
 class _Parser:
     def __init__(self) -> None:
-        self._containers: dict[Hashable, tuple[Container, Any]] = {}
+        self._containers: dict[Hashable, tuple[Container, Any, Any]] = {}
         self._depth = 0
 
     def slot(self, hint: Any, owner: Any) -> Slot:
@@ -69,13 +69,13 @@ class _Parser:
             yield _instance(cls)
 
     def _container(self, container: Container, hint: Any, owner: Any) -> Shape:
-        key = (hints.identity(hint), id(owner))
+        key = (hints.identity(hint), hints.identity(owner))
         if key in self._containers:
-            container, _ = self._containers[key]
+            container = self._containers[key][0]
         elif self._depth == _DEEPEST or len(self._containers) == _MOST_CONTAINERS:
             return container.outer
         else:
-            self._containers[key] = container, hint  # The key is good while the hint lives.
+            self._containers[key] = container, hint, owner  # The key is good while they live.
             self._depth += 1
             self._fill(container, hint, owner)
             self._depth -= 1
@@ -87,7 +87,7 @@ class _Parser:
         if isinstance(container, Record):
             fields = _fields(cls, hint)
             required = (key for key, field in fields.items() if _is_required(cls, key, field))
-            container.fill({key: self.slot(field, cls) for key, field in fields.items()}, required)
+            container.fill({key: self.slot(field, hint) for key, field in fields.items()}, required)
         elif isinstance(container, Pairs):
             container.fill(self.slot(arguments[0], owner), self.slot(arguments[1], owner))
         elif isinstance(container, Items):
@@ -161,9 +161,13 @@ def _spread(arguments: tuple[Any, ...]) -> Iterator[tuple[Any, bool]]:
 
 def _fields(cls: type, hint: Any) -> dict[str, Any]:
     written = get_annotations(cls, format=Format.FORWARDREF)
-    return {
+    fields = {
         name: hints.specialised(hints.resolved(field, cls), hint) for name, field in written.items()
     }
+    for base in getattr(cls, "__orig_bases__", ()):
+        if is_typeddict(get_origin(base)):  # A generic base has arguments of its own.
+            fields |= _fields(get_origin(base), hints.specialised(base, hint))
+    return fields
 
 
 def _is_required(cls: Any, key: str, field: Any) -> bool:
@@ -172,5 +176,5 @@ def _is_required(cls: Any, key: str, field: Any) -> bool:
         field = get_args(field)[0]
     if get_origin(field) in (Required, NotRequired):
         return get_origin(field) is Required
-    written = get_annotations(cls, format=Format.FORWARDREF)[key]
-    return key in cls.__required_keys__ and "NotRequired[" not in str(written)
+    unresolved = str(get_annotations(cls, format=Format.FORWARDREF)[key]) if field is Any else ""
+    return key in cls.__required_keys__ and "NotRequired[" not in unresolved

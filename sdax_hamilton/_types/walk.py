@@ -58,6 +58,8 @@ class Walk:
 
     def open(self, container: Container, values: Column) -> bool:
         """Have the contents of the values checked, now or later in this sweep."""
+        if not values:
+            return True
         if container.is_flat and _are_small(values):
             return container.contents_fit(values, None)
         self._unopened.setdefault(container, []).extend(values)
