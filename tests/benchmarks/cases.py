@@ -9,7 +9,9 @@ NOTE = (
     "A layered graph has 10 layers of 20 nodes (30 of 30 for the build); each node needs the one "
     "above it and one more of that layer, chosen at random. Its async quarter is scattered at "
     'random. Async nodes return at once, or await `sleep(0)` where marked "yielding". Each query '
-    "of a request awaits `sleep(0)`. Every node that no other needs is an output."
+    "of a request awaits `sleep(0)`. Every node that no other needs is an output. Hamilton's "
+    "dynamic executor gets 1,000 items, as it needs over a minute for 10,000. Bare SDAX runs one "
+    "empty task for each node, with the same edges and sleeps."
 )
 
 
@@ -94,14 +96,15 @@ def cases(size):
         {"count": items},
         {"reference": 50},
     )
-    items = size(10_000)
-    yield Case(
-        "fan-out",
-        "Fan-out of 10,000 trivial items",
-        dict.fromkeys(["ours", "hamilton-dynamic"], sources.fan_out(items)),
-        {"total": items * (items - 1)},
-        {"hamilton-dynamic": 5},
-    )
+    for name, full, peers in ("fan-out", 10_000, []), ("fan-out-1000", 1_000, ["hamilton-dynamic"]):
+        items = size(full)
+        yield Case(
+            name,
+            f"Fan-out of {full:,} trivial items",
+            dict.fromkeys(["ours", *peers], sources.fan_out(items)),
+            {"total": items * (items - 1)},
+            dict.fromkeys(peers, 5),
+        )
     seconds = size(100) / 1000
     yield Case(
         "blocking",

@@ -14,10 +14,15 @@ class Shape:
     needs: dict
     waits: dict = field(default_factory=dict)
     """The async nodes, each with the seconds that it sleeps, or `None` to return at once."""
+    releases: dict = field(default_factory=dict)
+    """The resources, each with the seconds that its shutdown sleeps, or `None`."""
 
     def made_async(self, sleep=None, share=1.0):
         chosen = random.Random(0).sample(list(self.needs), round(share * len(self.needs)))
         return replace(self, waits=dict.fromkeys(chosen, sleep))
+
+    def made_resources(self):
+        return replace(self, releases=dict.fromkeys(self.needs))
 
     @property
     def edges(self):
@@ -39,14 +44,31 @@ class Shape:
         for position, (name, needs) in enumerate(self.needs.items()):
             parameters = ", ".join(f"{need}: int" for need in needs)
             total = " + ".join(needs) if len(needs) < 5 else f"sum(({', '.join(needs)}))"
-            sleep = self.waits.get(name)
             lines += [
                 decorator,
                 "async " * (name in self.waits) + f"def {name}({parameters}) -> int:",
-                "" if sleep is None else f"    await asyncio.sleep({sleep})",
+                _sleep(self.waits.get(name)),
                 f"    return ({total} + {position}) % {MODULUS}",
             ]
+        for name, seconds in self.releases.items():
+            lines += [
+                f"@shutdown(of={name})",
+                f"async def close_{name}(acquired: Acquisition[int]) -> None:",
+                _sleep(seconds),
+                "    LOG.append(None)",
+            ]
         return "\n".join(filter(None, lines)) + "\n"
+
+    def critical_path(self, seconds):
+        """The longest path, if each node takes `seconds[name]`. It is the same backwards."""
+        ends = {"x": 0}
+        for name, needs in self.needs.items():
+            ends[name] = max(ends[need] for need in needs) + seconds[name]
+        return max(ends.values())
+
+
+def _sleep(seconds):
+    return "" if seconds is None else f"    await asyncio.sleep({seconds})"
 
 
 def chain(nodes):
@@ -75,3 +97,18 @@ def diamonds(nodes):
         top, left, right, bottom = (f"{corner}{i}" for corner in "tlrb")
         needs |= {top: ["x"], left: [top], right: [top], bottom: [left, right]}
     return Shape(needs)
+
+
+def dense(nodes):
+    """As many layers as there are nodes in one, each needing the whole layer above."""
+    side = round(nodes**0.5)
+    return layered(side, side, parents=side)
+
+
+def tangle(nodes, longest_sleep, seed):
+    """Resources that need up to three earlier ones, and sleep to acquire and to release."""
+    chance, needs = random.Random(seed), {}
+    for i in range(nodes):
+        needs[f"n{i}"] = chance.sample(list(needs), min(i, chance.randint(0, 3))) or ["x"]
+    waits, releases = ({n: chance.uniform(0.1, 1) * longest_sleep for n in needs} for _ in "ab")
+    return Shape(needs, waits, releases)

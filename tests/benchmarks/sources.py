@@ -147,7 +147,10 @@ def length(n{nodes}: bytes) -> int: return len(n{nodes})
 """
 
 
-def fan_out(items, decorator="", body="def double(item: int) -> int: return 2 * item"):
+def fan_out(items, decorator="", yielding=False):
+    body = "def double(item: int) -> int:\n    return 2 * item"
+    if yielding:
+        body = "async def double(item: int) -> int:\n    return await asyncio.sleep(0, 2 * item)"
     return f"""
 from hamilton.htypes import Collect, Parallelizable
 INPUTS = {{"count": {items}}}

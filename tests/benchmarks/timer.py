@@ -1,7 +1,8 @@
 """How everything here is timed, weighed and checked."""
 
+import asyncio
 import gc
-import inspect
+import math
 import time
 import tracemalloc
 
@@ -10,7 +11,7 @@ BATCH_SECONDS = 0.01
 
 async def result_of(call):
     result = call()
-    return await result if inspect.iscoroutine(result) else result
+    return await result if asyncio.iscoroutine(result) else result
 
 
 async def timed(call, at_least=BATCH_SECONDS):
@@ -18,11 +19,22 @@ async def timed(call, at_least=BATCH_SECONDS):
     calls, elapsed, start = 0, 0.0, time.perf_counter()
     while not calls or elapsed < at_least:
         result = call()
-        if inspect.iscoroutine(result):
+        if asyncio.iscoroutine(result):
             result = await result
         calls += 1
         elapsed = time.perf_counter() - start
     return elapsed / calls, result
+
+
+async def best(call, rounds, budget=0.3):
+    """The quickest batch, and the last result. Rounds stop once `budget` seconds are spent."""
+    quickest, deadline = math.inf, time.perf_counter() + budget
+    for _ in range(rounds):
+        seconds, result = await timed(call)
+        quickest = min(quickest, seconds)
+        if time.perf_counter() > deadline:
+            break
+    return quickest, result
 
 
 async def weighed(call):
