@@ -117,14 +117,14 @@ def behind_does(decorator: does, declared: Parameter, node: str) -> Iterator[Par
     names = [name for name, fed_by in mapping.items() if fed_by == declared.name]
     for name in names or {declared.name} - mapping.keys():
         taker = parameters.get(name, rest)
+        if taker is None or declared.need.collects:
+            continue
         try:
-            hint = resolve_hint(replacement, name, annotations_of(replacement)[taker.name])  # type: ignore[union-attr]
+            hint = resolve_hint(replacement, name, annotations_of(replacement)[taker.name])
         except (KeyError, TypeError):  # Hamilton asks for no annotations here.
             continue
         if taker is rest and (typing.get_origin(hint) or hint) in (dict, Mapping):
             continue  # `**kwargs: dict` is commonly meant for all of them together.
-        if declared.need.collects:
-            continue
         bound = parameter(name, hint, declared.default)
         if declared.default is not REQUIRED:
             check_literal(node, bound, declared.default)

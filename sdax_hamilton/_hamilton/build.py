@@ -1,6 +1,6 @@
 """Builds the graph of a Driver's sources."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sdax_hamilton._graph.checks import check_edges, check_size
@@ -15,7 +15,7 @@ def build_graph(
     sources: Sequence[object],
     config: Mapping[str, Any],
     *,
-    materializers: Iterable[object] = (),
+    materializers: Sequence[object] = (),
     allow_module_overrides: bool = False,
 ) -> Graph:
     """The typed graph of modules and functions. Runs no node, and changes no function.
@@ -44,8 +44,6 @@ def build_graph(
 
 
 def _own_copy(config: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(config, Mapping):
-        raise TypeError(f"config must be a mapping of names, not {type(config).__name__}.")
     for key in config:
         if not isinstance(key, str):
             raise TypeError(f"The keys of config must be names, not {type(key).__name__}.")

@@ -1,7 +1,7 @@
 """Adds the savers of `to.*` and the loaders of `from_.*`, as Hamilton's Builder does."""
 
 import types
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from hamilton.io.materialization import ExtractorFactory, MaterializerFactory
@@ -13,12 +13,9 @@ from sdax_hamilton._hamilton.refusals import refusing
 
 
 def add_materializers(
-    nodes: dict[str, Node], config: dict[str, Any], materializers: Iterable[Any]
+    nodes: dict[str, Node], config: dict[str, Any], factories: Sequence[Any]
 ) -> None:
     """Add the savers to `nodes`, then let each loader replace the node or input that it targets."""
-    if not isinstance(materializers, Iterable):
-        raise TypeError("materializers must be a list of to.*(...) and from_.*(...) results.")
-    factories = list(materializers)
     for factory in factories:
         if not isinstance(factory, MaterializerFactory | ExtractorFactory):
             raise TypeError(

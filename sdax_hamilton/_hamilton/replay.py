@@ -20,11 +20,6 @@ class _Outcome(NamedTuple):
     value: Any = None
     error: Exception | None = None
 
-    def unwrap(self) -> Any:
-        if self.error is not None:
-            raise self.error
-        return self.value
-
 
 class _Pass(NamedTuple):
     """One run of the wrappers."""
@@ -54,7 +49,7 @@ def coroutine_or_result(call: Thunk) -> Any:
     """What wrappers get from an async function: its coroutine, or in a replay its result."""
     current = _PASS.get()
     if current and current.known:
-        return current.known.popleft().unwrap()
+        return _replay_next(current.known)
     coroutine = result_of(call)
     if current:
         current.started.append(coroutine)
@@ -104,7 +99,7 @@ async def suspending(wrappers: Callable[[Function], Any], inner: Function) -> An
 
     def function(**kwargs: Any) -> Any:
         if known:
-            return known.popleft().unwrap()
+            return _replay_next(known)
         raise _Suspended(functools.partial(inner, **kwargs))
 
     try:
@@ -117,6 +112,16 @@ async def suspending(wrappers: Callable[[Function], Any], inner: Function) -> An
             outcomes.append(await _outcome_of(result_of(call)))
     finally:
         outcomes.clear()
+
+
+def _replay_next(known: deque[_Outcome]) -> Any:
+    value, error = known.popleft()
+    if error is None:
+        return value
+    try:
+        raise error
+    finally:
+        del error  # Its traceback holds this frame.
 
 
 async def _outcome_of(coroutine: Coroutine[Any, Any, Any]) -> _Outcome:

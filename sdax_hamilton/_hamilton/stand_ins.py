@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import Any
 
@@ -123,10 +123,9 @@ class StandIn:
         """Show resolved annotations, with the type of the value once it is awaited or entered."""
         hints = {parameter.name: parameter.hint for parameter in signature.parameters}
         hints["return"] = signature.returns
-        annotate: Callable[[int], dict[str, Any]] = lambda format: dict(hints)  # noqa: E731
         vars(self).update(
             __annotations__=hints,
-            __annotate__=annotate,
+            __annotate__=lambda format: dict(hints),
             __signature__=_as_inspected(signature),
         )
         return self

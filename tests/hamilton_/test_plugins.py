@@ -8,7 +8,15 @@ from hamilton.function_modifiers import source
 from hamilton.io.materialization import from_, to
 
 from sdax_hamilton import Driver
-from tests.hamilton_.stock import assert_same, flow, our_results, run, stock, stock_results
+from tests.hamilton_.stock import (
+    POWER_USER,
+    assert_same,
+    flow,
+    our_results,
+    run,
+    stock,
+    stock_results,
+)
 
 WITH_COLUMNS = """
     import polars as pl
@@ -23,6 +31,7 @@ WITH_COLUMNS = """
 """
 
 
+@pytest.mark.filterwarnings("ignore:checking membership")
 @pytest.mark.parametrize("select", [None, ["_twice"]])
 @pytest.mark.parametrize(
     "plugin, frame, column, collect",
@@ -204,3 +213,13 @@ def test_a_bad_materializer(kind, materializer, message):
     m = flow(FLOW + "    @contextlib.contextmanager\n    def conn() -> Iterator[dict]: yield {}")
     with pytest.raises(kind, match=message):
         Driver(m, materializers=[materializer])
+
+
+def test_a_saver_with_postponed_annotations_can_be_applied_through_resolve():
+    source = """
+        @resolve_from_config(decorate_with=lambda: datasaver())
+        def receipt(letters: int) -> dict: return {"count": letters}
+    """
+    assert run(flow(source, postponed=True), ["receipt"], POWER_USER, letters=5) == {
+        "receipt": {"count": 5}
+    }

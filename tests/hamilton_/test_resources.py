@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from sdax_hamilton import Driver
-from tests.hamilton_.catalogue import CONFIG, DECORATORS, INPUTS, dataflow, mounted
+from tests.hamilton_.catalogue import CONFIG, DECORATORS, INPUTS, Loader, Saver, dataflow, mounted
 from tests.hamilton_.stock import flow, our_results, run
 
 TARGETS = {
@@ -227,20 +227,19 @@ def test_a_wrapped_generator_is_no_context_manager():
     assert run(m, ["total"]) == {"total": 13}
 
 
-def test_a_pipe_step_has_its_own_policy_and_shutdown():
+def test_a_pipe_step_has_its_own_policy():
     m = flow("""
-        @execution(retries=1, initial_delay=0)
-        async def _connect(url: str) -> list:
-            LOG.append("tried")
-            if len(LOG) == 1: raise ConnectionError
-            return [url]
-        @shutdown(of=_connect)
-        def close(acquired: Acquisition[list]) -> None: LOG.append("closed")
-        @pipe_input(step(_connect))
-        def used(url: list) -> int: return len(url)
+        @execution(timeout=0.01)
+        async def _stalls(n: int) -> int: await asyncio.Event().wait()
+        @pipe_output(step(_stalls))
+        def f() -> int: return 1
     """)
-    with pytest.raises(ValueError, match="between_attempts"):
-        Driver(m)
+    with pytest.raises(ExceptionGroup) as caught:
+        run(m, ["f"])
+    assert caught.group_contains(TimeoutError, match="f.with_stalls")
+
+
+def test_a_pipe_step_may_be_a_resource():
     m = flow("""
         def _connect(url: str) -> list: return [url]
         @shutdown(of=_connect)
@@ -254,8 +253,6 @@ def test_a_pipe_step_has_its_own_policy_and_shutdown():
 
 @pytest.mark.parametrize("target", ["f.load_data.x", "saved"])
 def test_a_policy_reaches_loaders_and_savers(target, monkeypatch):
-    from tests.hamilton_.catalogue import Loader, Saver
-
     attempts = FailsOnce()
     adapter, method = (Saver, "save_data") if target == "saved" else (Loader, "load_data")
     steady = getattr(adapter, method)
@@ -281,3 +278,21 @@ async def test_overlapping_runs_record_their_own_resources():
     results = await asyncio.gather(*(plan.execute(inputs={"seed": n}) for n in range(20)))
     assert results == [{"used": str(n)} for n in range(20)]
     assert sorted(m.LOG) == list(range(20))
+
+
+@pytest.mark.parametrize(
+    "manager", ["contextmanager\n        def", "asynccontextmanager\n        async def"]
+)
+def test_a_decorated_context_manager_retries(manager):
+    m = flow(f"""
+        @execution(retries=1, initial_delay=0)
+        @inject(n=value(4))
+        @contextlib.{manager} conn(n: int) -> int:
+            LOG.append("tried")
+            if len(LOG) == 1: raise ConnectionError
+            yield n
+            LOG.append("left")
+        def used(conn: int) -> str: return str(conn)
+    """)
+    assert run(m, ["used"]) == {"used": "4"}
+    assert m.LOG == ["tried", "tried", "left"]
