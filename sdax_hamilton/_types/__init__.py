@@ -7,11 +7,12 @@ keeps that linear on nested values, `misfit` finds what went wrong, and `edges` 
 
 from sdax_hamilton._types.check import Check, compile_check
 from sdax_hamilton._types.edges import can_fit, explain_edge, follows
-from sdax_hamilton._types.hints import exception_classes, unwrap
+from sdax_hamilton._types.hints import anchored, exception_classes, unwrap
 from sdax_hamilton._types.names import type_name
 
 __all__ = [
     "Check",
+    "anchored",
     "can_fit",
     "compile_check",
     "exception_classes",

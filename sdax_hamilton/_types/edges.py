@@ -108,16 +108,19 @@ def _overlap(a: Shape, b: Shape, overlap: _Relation) -> bool:
 
 
 def _contents(a: Container, b: Container) -> Iterator[tuple[Shape, Shape]]:
-    """The pairs of shapes that a value of both containers would have to satisfy."""
+    """The pairs of shapes that a value of both containers would have to satisfy.
+
+    Hamilton passes a `TypedDict` as any dict, and a named or empty tuple as any tuple, so those
+    are left to the check of the value.
+    """
     match a, b:
+        case _ if any(map(_is_named_or_empty_tuple, (a, b))):
+            return
         case (Items() as items, other) | (other, Items() as items):
             run = other.run if isinstance(other, Positions) else None
             yield from ((items.elements[0], each) for each in other.elements if each is not run)
         case Pairs(), Pairs():
             yield from ((a.elements[0], b.elements[0]), (a.value, b.value))
-        case (Pairs() as pairs, Record() as record) | (Record() as record, Pairs() as pairs):
-            yield pairs.elements[0], Instance(str)
-            yield from ((pairs.value, record.fields[key]) for key in record.required)
         case Record(), Record():
             shared = a.fields.keys() & b.fields.keys() & {*a.required, *b.required}
             yield from ((a.fields[key], b.fields[key]) for key in shared)
@@ -125,6 +128,10 @@ def _contents(a: Container, b: Container) -> Iterator[tuple[Shape, Shape]]:
             if not (a.run or b.run) and len(a.fixed) != len(b.fixed):
                 yield Instance(), Instance()  # No value fits these.
             yield from ((a.fixed[index], b.fixed[index]) for index in a.fixed.keys() & b.fixed)
+
+
+def _is_named_or_empty_tuple(shape: Shape) -> bool:
+    return isinstance(shape, Positions) and (shape.outer.exact is not tuple or not shape.elements)
 
 
 def _outer(shape: Shape) -> Shape:

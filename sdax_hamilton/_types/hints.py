@@ -1,6 +1,7 @@
 """Reads annotations: sees through wrappers, aliases, unions and forward references."""
 
 import dataclasses
+import operator
 import sys
 import types
 import typing
@@ -70,7 +71,8 @@ def alternatives(
 ) -> Iterator[tuple[Any, Any]]:
     """Each thing that a value of the hint may be, with its owner.
 
-    The owner is the alias, class or type variable in whose definition the hint was written.
+    The owner is the alias, class or type variable in whose definition the hint was written, or
+    the forward reference that led to it.
     """
     hint = unqualified(hint)
     origin = origin_of(hint)
@@ -84,7 +86,7 @@ def alternatives(
         for member in get_args(hint):
             yield from alternatives(member, owner, within)
     elif isinstance(hint, str | ForwardRef):
-        yield from alternatives(resolved(hint, owner), owner, (*within, name))
+        yield from alternatives(resolved(hint, owner), owner or hint, (*within, name))
     elif isinstance(origin, ALIASES):
         yield from alternatives(_aliased(hint), hint, (*within, name))
     elif isinstance(hint, TypeVar):
@@ -106,16 +108,36 @@ def resolved(hint: Any, owner: Any) -> Any:
     """What a forward reference names where its owner was defined; `Any` if nothing."""
     if not isinstance(hint, str | ForwardRef):
         return hint
-    if owner is None:
-        return Any
     definer = origin_of(owner)
-    module = sys.modules.get(getattr(hint, "__forward_module__", None) or definer.__module__)
-    own_names = {thing.__name__: thing for thing in (definer, *_parameters(definer))}
+    module = sys.modules.get(_home(hint) or _home(definer) or "")
+    named = (definer, *_parameters(definer)) if hasattr(definer, "__name__") else ()
+    own_names = {thing.__name__: thing for thing in named}
+    if module is None and not own_names:
+        return Any
     text = hint if isinstance(hint, str) else hint.__forward_arg__
     try:
         return specialised(eval(text, getattr(module, "__dict__", {}), own_names), owner)
     except Exception:
         return Any
+
+
+def anchored(hint: Any, module: str) -> Any:
+    """The hint, with the forward references left in it tied to the module that defines them.
+
+    `get_type_hints` leaves one at the heart of `Json = int | list["Json"]`.
+    """
+    if isinstance(hint, ForwardRef):
+        return ForwardRef(hint.__forward_arg__, module=hint.__forward_module__ or module)
+    before = getattr(hint, "__args__", ()) if get_origin(hint) else ()
+    after = tuple(anchored(argument, module) for argument in before)
+    if all(map(operator.is_, before, after)):
+        return hint
+    if get_origin(hint) in UNIONS:
+        return typing.Union[after]  # noqa: UP007 (not every hint supports `|`)
+    if isinstance(hint, types.GenericAlias):
+        rebuilt = types.GenericAlias(get_origin(hint), after)
+        return next(iter(rebuilt)) if hint.__unpacked__ else rebuilt
+    return hint.copy_with(after)
 
 
 def specialised(hint: Any, generic: Any) -> Any:
@@ -134,6 +156,12 @@ def specialised(hint: Any, generic: Any) -> Any:
         return hint[tuple(bound.get(parameter, parameter) for parameter in free)]
     except TypeError:
         return hint
+
+
+def _home(thing: Any) -> str | None:
+    if isinstance(thing, ForwardRef):
+        return thing.__forward_module__
+    return getattr(thing, "__module__", None)
 
 
 def _parameters(generic: Any) -> tuple[Any, ...]:

@@ -128,6 +128,8 @@ def _empty_container(hint: Any) -> Container | None:
 
 
 def _instance(cls: type) -> Shape:
+    # Pydantic makes a subclass of `Model[int]`, which a plain `Model(...)` is no instance of.
+    cls = vars(cls).get("__pydantic_generic_metadata__", {}).get("origin") or cls
     if cls.__module__.startswith("pandera.typing"):
         # These only carry a schema: the value is the plain frame or series.
         cls = next(b for b in cls.__mro__ if not b.__module__.startswith(("pandera", "typing")))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
@@ -42,17 +41,24 @@ class Either(Shape):
         return (*self._leaves, *self._containers)
 
     def all_fit(self, values: Column, walk: Walk | None) -> bool:
-        for leaf in self._leaves:
-            doubtful = {cls for cls in set(map(type, values)) if not leaf.covers(cls)}
-            values = [value for value in values if type(value) in doubtful]
-            values = list(filterfalse(leaf.fits, values))
-        by_class: dict[type, list[Any]] = defaultdict(list)
-        for value in values:
-            by_class[value.__class__].append(value)
-        return all(self._all_open(alike, walk) for alike in by_class.values())
+        classes = set(map(type, values))
+        if len(classes) == 1:
+            return self._all_alike_fit(values, classes.pop(), walk)
+        doubtful: dict[type, list[Any]] = {cls: [] for cls in classes if not self.covers(cls)}
+        for value in values if doubtful else ():
+            if type(value) in doubtful:
+                doubtful[type(value)].append(value)
+        return all(self._all_alike_fit(alike, cls, walk) for cls, alike in doubtful.items())
 
-    def _all_open(self, alike: list[Any], walk: Walk | None) -> bool:
-        options = tuple(option for option in self._containers if option.outer.fits(alike[0]))
+    def covers(self, cls: type) -> bool:
+        return any(leaf.covers(cls) for leaf in self._leaves)
+
+    def _all_alike_fit(self, values: Column, cls: type, walk: Walk | None) -> bool:
+        for leaf in self._leaves:
+            if leaf.covers(cls) or not (values := list(filterfalse(leaf.fits, values))):
+                return True
+        first = next(iter(values))
+        options = [option for option in self._containers if option.outer.fits(first)]
         if len(options) > 1 and walk is not None:
-            return all(walk.assume(options, value) for value in alike)
-        return any(option.all_fit(alike, walk) for option in options)
+            return all(walk.assume(tuple(options), value) for value in values)
+        return bool(options) and options[0].all_fit(values, walk)
