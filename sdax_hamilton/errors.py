@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from sdax_hamilton.acquisition import State
 
@@ -12,6 +12,8 @@ Phase = Literal["run", "body", "cleanup"]
 serials = itertools.count(1)
 """Numbers runs as they start and reports as they are made, so their order can be told."""
 
+NOTE = "sdax-hamilton:"
+"""How each note that we add to an exception begins."""
 _REPORT = "__sdax_report__"
 
 
@@ -54,19 +56,25 @@ class Report:
     serial: int = field(default_factory=serials.__next__)
 
 
-class _Attachment:
-    """A report that does not refer back to its exception, and is left behind by pickling."""
+class _Attachment(str):
+    """A report that does not refer back to its exception, and is left behind by pickling.
+
+    It is also a note, since notes are all that `except*` copies to the parts of a group.
+    """
 
     _ITSELF = BaseException()
+    _report: Report
 
-    def __init__(self, report: Report, carrier: BaseException) -> None:
-        self._report = _swap(report, carrier, self._ITSELF)
+    def __new__(cls, report: Report, carrier: BaseException) -> Self:
+        self = super().__new__(cls, f"{NOTE} failure_tree(exc) shows what was released")
+        self._report = _swap(report, carrier, cls._ITSELF)
+        return self
 
     def open(self, carrier: BaseException) -> Report:
         return _swap(self._report, self._ITSELF, carrier)
 
-    def __reduce__(self) -> tuple[type[None], tuple[()]]:
-        return type(None), ()
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
 
 
 def _swap(report: Report, old: BaseException, new: BaseException) -> Report:
@@ -76,13 +84,18 @@ def _swap(report: Report, old: BaseException, new: BaseException) -> Report:
 
 def attach_report(exception: BaseException, report: Report) -> None:
     """Keep the report on the exception."""
-    vars(exception)[_REPORT] = _Attachment(report, exception)
+    attachment = vars(exception)[_REPORT] = _Attachment(report, exception)
+    if isinstance(exception, BaseExceptionGroup):
+        exception.add_note(attachment)
 
 
 def report_of(exception: BaseException) -> Report | None:
-    """The report of the run that raised this exception, if a run did."""
-    attachment: _Attachment | None = getattr(exception, _REPORT, None)
-    return None if attachment is None else attachment.open(exception)
+    """The report of the run that raised this exception, or the group that it was split from."""
+    notes = getattr(exception, "__notes__", ())
+    for attachment in (getattr(exception, _REPORT, None), *reversed(notes)):
+        if isinstance(attachment, _Attachment):
+            return attachment.open(exception)
+    return None
 
 
 def leaves(exception: BaseException) -> Iterator[BaseException]:
@@ -101,7 +114,7 @@ def failures(exc: BaseException) -> tuple[BaseException, ...]:
     `errors="first"` reaches the caller as itself. What else went wrong in that run is here.
     """
     report = report_of(exc)
-    if report is None:
+    if report is None or not hasattr(exc, _REPORT):
         return ()
     seen = {id(exc), *map(id, leaves(exc))}
     others = {id(f.exception): f.exception for f in report.failures if id(f.exception) not in seen}

@@ -1,10 +1,13 @@
 """Builds a dataflow module from source text."""
 
+import asyncio
 import itertools
 import linecache
 import sys
 import textwrap
 import types
+
+from sdax_hamilton import Driver
 
 PRELUDE = """\
 import asyncio, contextlib, time
@@ -25,3 +28,16 @@ def build(source, *, postponed=False, **names):
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
     exec(compile(text, filename, "exec"), vars(module))
     return module
+
+
+def plan_of(source, outputs, config=None, **options):
+    """The module of the source, and a plan of it."""
+    module = build(source)
+    return module, Driver(module, config=config).prepare(outputs, **options)
+
+
+async def until(condition):
+    """Let the loop run until the condition holds."""
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.001)

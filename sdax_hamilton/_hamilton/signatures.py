@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.model import Function, Need
-from sdax_hamilton._types import compile_check, type_name, unwrap
+from sdax_hamilton._types import anchored, compile_check, type_name, unwrap
 
 REQUIRED: Any = inspect.Parameter.empty
 """The default of a parameter that has none."""
@@ -120,7 +120,7 @@ def resolve_hint(function: Function, name: str, annotation: Any) -> Any:
         hints = typing.get_type_hints(holder, globals_of(function), variables, include_extras=True)
     except Exception as error:
         raise _unreadable(function, error) from None
-    return hints[name]
+    return anchored(hints[name], function.__module__)
 
 
 def annotations_of(function: Function) -> Mapping[str, Any]:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from sdax_hamilton._plain_text import message_of, one_line
 from sdax_hamilton._render.outline import Branch, Line
 from sdax_hamilton._wording import counted
-
-OUR_NOTE = "sdax-hamilton:"
+from sdax_hamilton.errors import NOTE
 
 _MACHINERY = {"sdax_hamilton", "sdax", "hamilton", "nest_asyncio2"}
 _MACHINERY |= {"asyncio", "concurrent", "contextlib", "threading"}
@@ -99,9 +98,7 @@ def _lines(subject: object) -> list[str]:
 def _notes(error: BaseException, ours: bool) -> list[Branch]:
     notes = getattr(error, "__notes__", ())
     texts = map(message_of, notes if isinstance(notes, list | tuple) else [notes])
-    lines = (
-        line for text in texts if ours or not text.startswith(OUR_NOTE) for line in _lines(text)
-    )
+    lines = (line for text in texts if ours or not text.startswith(NOTE) for line in _lines(text))
     return [
         Branch([("faint", "note: "), ("plain", line)])
         for line in itertools.islice(lines, _MOST_LINES)

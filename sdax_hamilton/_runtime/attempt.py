@@ -77,15 +77,20 @@ async def call_within(
     started = clock()
     value = call(*arguments)
     if type(value) is CoroutineType:
+        deadline = asyncio.timeout_at(started + timeout)
         try:
-            async with asyncio.timeout_at(started + timeout) as deadline:
+            async with deadline:
                 value = await value
         except TimeoutError as error:
             if not (deadline.expired() and isinstance(error.__context__, asyncio.CancelledError)):
                 raise
             # The cancellation's frames show where the call was waiting.
-            waiting_at = error.__context__.__traceback__
-            raise timed_out(kind, name, timeout).with_traceback(waiting_at) from None
+            raise timed_out(kind, name, timeout).with_traceback(
+                error.__context__.__traceback__
+            ) from None
+        finally:
+            # It leads through the task to the exception, whose traceback holds this frame.
+            del deadline
     if (took := clock() - started) > timeout:
         _log.warning(
             "%s %r took %.3g s, past its timeout of %g s, and could not be cancelled. "

@@ -71,9 +71,9 @@ class Placement:
                 return await call_on_thread(executor, context, call, "Node", name, timeout)
             from sdax_hamilton._runtime import wire
 
-            sent = wire.submit(executor, self._node, call)
+            submit = partial(wire.submit, executor, self._node, call)
             may_withdraw = wire.knows_what_started(executor)
-            return await _join(sent, wire.unpack, may_withdraw, "Node", name, timeout)
+            return await _join(submit, wire.unpack, may_withdraw, "Node", name, timeout)
 
         return call_elsewhere
 
@@ -89,8 +89,8 @@ async def call_on_thread(
     may_withdraw: bool = True,
 ) -> Any:
     """Make the call in the context, on a thread, and wait until it has ended."""
-    future = executor.submit(context.run, timed, call)
-    return await _join(future, lambda result: result, may_withdraw, kind, name, timeout)
+    submit = partial(executor.submit, context.run, timed, call)
+    return await _join(submit, lambda result: result, may_withdraw, kind, name, timeout)
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -100,7 +100,7 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 async def _join(
-    future: Future[Any],
+    submit: Callable[[], Future[Any]],
     unpack: Callable[[Any], tuple[Any, float]],
     may_withdraw: bool,
     kind: str,
@@ -116,6 +116,7 @@ async def _join(
         ended.append(True)
         waiters.wake()
 
+    future = submit()
     future.add_done_callback(lambda _: loop.call_soon_threadsafe(end))
     try:
         cancelled = await waiters.until(

@@ -8,7 +8,16 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sdax_hamilton._wording import counted, listing
-from sdax_hamilton.errors import Failure, Phase, Report, attach_report, failures, leaves, report_of
+from sdax_hamilton.errors import (
+    NOTE,
+    Failure,
+    Phase,
+    Report,
+    attach_report,
+    failures,
+    leaves,
+    report_of,
+)
 
 if TYPE_CHECKING:
     from sdax_hamilton._runtime.plan_run import PlanRun
@@ -16,7 +25,6 @@ if TYPE_CHECKING:
 _log = logging.getLogger("sdax_hamilton")
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOTE = "sdax-hamilton:"
 _MOST_SHOWN = 10
 
 
@@ -40,6 +48,9 @@ def without_our_frames(error: BaseException) -> BaseException:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
+    if frames is None and isinstance(error.__cause__, StopIteration):
+        # Python replaced it as it passed through one of our coroutines.
+        return without_our_frames(error.__cause__)
     return error.with_traceback(frames)
 
 
@@ -109,5 +120,5 @@ def _place(failure: Failure) -> str:
 def _add_note(exception: BaseException, text: str) -> None:
     # Not `add_note`, which a frozen dataclass refuses. One exception may be raised by many runs.
     notes = vars(exception).setdefault("__notes__", [])
-    if (note := f"{_NOTE} {text}") not in notes:
+    if (note := f"{NOTE} {text}") not in notes:
         notes.append(note)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import sdax
 
 from sdax_hamilton._policy import NO_POLICY, Policy
-from sdax_hamilton._runtime.waiting import Again, Halt
+from sdax_hamilton._runtime.waiting import Again, Halt, Waiters
 
 if TYPE_CHECKING:
     from sdax_hamilton._runtime.run import Run
@@ -106,17 +106,24 @@ class Backoff:
         self._pacer = asyncio.ensure_future(processor.process(self))
         self._pacer.add_done_callback(lambda _: self._may_start.set())
 
-    async def pause(self) -> None:
-        """Report a failed attempt, and return when SDAX starts the next."""
+    async def pause(self, extra: float) -> bool:
+        """Report a failed attempt, and wait for the next. False if the wait was cancelled."""
         self._may_start.clear()
         self._failures.put_nowait(None)
-        if not self._pacer.done():
-            await self._may_start.wait()
+        try:
+            if not self._pacer.done():
+                await self._may_start.wait()
+            await asyncio.sleep(extra)
+        except asyncio.CancelledError:
+            return False
+        return True
 
-    def end(self) -> "asyncio.Future[None]":
-        """No more attempts are wanted. Returns the task that is left to finish."""
+    async def end(self) -> None:
+        """No more attempts are wanted."""
+        waiters = Waiters(self._pacer.get_loop())
+        self._pacer.add_done_callback(lambda _: waiters.wake())
         self._pacer.cancel()
-        return self._pacer
+        await waiters.until(self._pacer.done, lambda _: None)
 
     async def _stand_in_for_attempt(self) -> None:
         if not self._is_first:

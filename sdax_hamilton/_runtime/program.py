@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -16,9 +17,10 @@ from sdax_hamilton._runtime.attempt import attempt
 from sdax_hamilton._runtime.executors import Placement
 from sdax_hamilton._runtime.fan_out import ITEMS_IN_FLIGHT, Spread
 from sdax_hamilton._runtime.fusion import Group, fuse
-from sdax_hamilton._runtime.holder import Resource
+from sdax_hamilton._runtime.holder import acquire
 from sdax_hamilton._runtime.limits import Limits
 from sdax_hamilton._runtime.processor import Job, Processor
+from sdax_hamilton._runtime.resource import Resource
 from sdax_hamilton._runtime.segment import RUN_SLOT, LastUses, Segment
 from sdax_hamilton._runtime.step import Fetch, Missing, Step, Tolerance, by_position
 from sdax_hamilton._types import Check, compile_check, exception_classes, follows
@@ -100,7 +102,7 @@ class Program:
             self._fetch(node, needs),
             by_position(node, keywords, function, node.is_async or placement is not None),
             compile_check(node.type) if setting.check_outputs else None,
-            Resource(node).perform if node.cleanup else attempt,
+            partial(acquire, Resource(node)) if node.cleanup else attempt,
             self._argument_checks(needs) if setting.check_outputs else (),
             tolerance=self._tolerance.get(node.name, ()),
         )

@@ -55,11 +55,9 @@ class Releases:
         self.due.update(dict.fromkeys(new, verdict))
         self._give_turns([point for point in new if not self._blockers[point]])
 
-    def finish(self, name: str, failure: BaseException | None) -> None:
+    def finish(self, name: str) -> None:
         """A holder has released."""
         if self.holders.pop(name, None):
-            if failure is not None:
-                self.blame(name, failure)
             self._give_turns(self._pass(self._order.point_of[name]))
             self._run.after_release()
 

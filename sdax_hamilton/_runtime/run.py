@@ -157,10 +157,10 @@ class Run:
         except asyncio.CancelledError:
             pass
         except (Exception, BaseExceptionGroup) as error:
-            self.fail("(scheduler)", error)
+            self.fail("(unknown)", error)
         self.computing = False
         if self.unfinished and not self.stopping:
-            self.abort("the task of one of its nodes was cancelled")
+            self.fail("(unknown)", asyncio.CancelledError("A node cancelled its own task."))
         if self.stopping:
             self.advance()
         elif (lingering := self._on_computed()) is not None:

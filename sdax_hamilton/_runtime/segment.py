@@ -82,6 +82,8 @@ class Segment:
                 if run.stopping:
                     raise Halt
                 pause_at = perf_counter() + SLICE
+        # A tolerated error is such a value, and its traceback can lead back to this frame.
+        value = arguments = ()
         run.unfinished -= 1
 
 

@@ -36,7 +36,7 @@ class GuardedTask(asyncio.Task[None]):
         super().__init__(coroutine, loop=run.loop, name=name)
 
     def cancel(self, msg: object = None) -> bool:
-        if self.exposed and self.get_loop().is_running():
+        if self.exposed and (self.get_loop().is_running() or self.run.closed):
             return super().cancel(msg)
         if not self.done():
             self.run.abort("its tasks were cancelled, as when the event loop ends")

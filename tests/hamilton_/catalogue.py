@@ -174,8 +174,6 @@ def dataflow(names, *, is_async=False, postponed=False, above="", after=""):
     """A module whose `f` has these decorators. Its `CALLS` lists each raw result."""
     hint, result = SHAPES[shape_for(*names)]
     define = "async def" if is_async else "def"
-    # It reads the annotation as it is applied, so a postponed one fails before any Driver.
-    postponed = postponed and "datasaver" not in names
     source = FUNCTIONS.format(
         define=define,
         hint=hint,

@@ -1,0 +1,139 @@
+"""Calls the user's code that acquires a resource, and the code that releases it."""
+
+import contextvars
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._runtime.attempt import Drill, call_within
+from sdax_hamilton._runtime.executors import call_on_thread
+from sdax_hamilton._runtime.processor import Backoff
+from sdax_hamilton._runtime.step import by_position
+from sdax_hamilton._types import compile_check
+from sdax_hamilton.acquisition import Acquisition
+
+_SHUTDOWN = "The shutdown of"
+
+
+class Resource:
+    """What all the acquisitions of one node share."""
+
+    def __init__(self, node: Node) -> None:
+        assert node.cleanup is not None
+        self.node = node
+        self.cleanup = node.cleanup
+        self.check = compile_check(node.type if node.raw_type is None else node.raw_type)
+        self.is_async_manager = self.cleanup.shutdown is None and self.cleanup.is_async
+        self.backoff = (
+            Backoff.processor_for(self.cleanup.policy) if self.cleanup.policy.retries else None
+        )
+
+
+class Handle:
+    """One acquisition: it fills in the record, and keeps what the release will need."""
+
+    _manager: Any = None
+    _thread: ThreadPoolExecutor | None = None
+
+    def __init__(self, resource: Resource, record: Acquisition[Any], drill: Drill | None) -> None:
+        self.resource = resource
+        self.record = record
+        self._drill = drill
+
+    def acquiring_call(self, keywords: Sequence[str]) -> Function:
+        """The node's call, made so that the raw result is recorded before a decorator sees it."""
+        node = self.resource.node
+        if node.policy.executor or self.resource.is_async_manager or self._drill:
+            return by_position(node, keywords, self._acquire_async, True)
+        return by_position(node, keywords, self._acquire, node.is_async)
+
+    def release(self) -> Awaitable[Any]:
+        """Call the shutdown, or leave the context manager."""
+        node, cleanup = self.resource.node, self.resource.cleanup
+        call: Callable[[], Any]
+        if cleanup.shutdown:
+            call = partial(cleanup.shutdown, self.record)
+        else:
+            call = self._leave_async if cleanup.is_async else self._leave
+        if node.policy.executor:
+            return self._on_own_thread(_SHUTDOWN, cleanup.policy.timeout, call)
+        return call_within(cleanup.policy.timeout, _SHUTDOWN, node.name, call, ())
+
+    def discard(self) -> None:
+        """Let go of everything, as a traceback may keep this object alive."""
+        if self._thread:
+            self._thread.shutdown(wait=False)
+        vars(self).clear()
+
+    def _acquire(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.record._state = "acquiring"
+        value = self.resource.node.function(*args, **kwargs)
+        if type(value) is CoroutineType:
+            return self._note_when_done(value)
+        if self.resource.cleanup.shutdown is None:
+            manager, value = value, value.__enter__()
+            self._manager = manager
+        return self._note(value)
+
+    async def _acquire_async(self, /, *args: Any, **kwargs: Any) -> Any:
+        node = self.resource.node
+        self.record._state = "acquiring"
+        if self._drill and (fault := self._drill(node.name)):
+            await fault()
+        if self.resource.is_async_manager:
+            manager = node.function(*args, **kwargs)
+            value = await manager.__aenter__()
+            self._manager = manager
+            return self._note(value)
+        call = partial(self._acquire, *args, **kwargs)
+        if node.policy.executor:
+            return await self._on_own_thread("Node", node.policy.timeout, call)
+        return await call_within(None, "Node", node.name, call, ())
+
+    async def _note_when_done(self, coroutine: Awaitable[Any]) -> Any:
+        return self._note(await coroutine)
+
+    def _note(self, value: Any) -> Any:
+        record = self.record
+        record._raw, record._has_value = value, True
+        record._is_valid = self.resource.check.fits(value)
+        return value
+
+    def _leave(self) -> None:
+        if self._manager is not None:
+            with _Thrown(self.record._error) as thrown:
+                self._manager.__exit__(*thrown)
+
+    async def _leave_async(self) -> None:
+        if self._manager is not None:
+            with _Thrown(self.record._error) as thrown:
+                await self._manager.__aexit__(*thrown)
+
+    def _on_own_thread(
+        self, kind: str, timeout: float | None, call: Callable[[], Any]
+    ) -> Awaitable[Any]:
+        name = self.resource.node.name
+        if self._thread is None:
+            self._thread = ThreadPoolExecutor(1, thread_name_prefix=f"holder of {name}")
+            self._context = contextvars.copy_context()
+        return call_on_thread(
+            self._thread, self._context, call, kind, name, timeout, may_withdraw=False
+        )
+
+
+class _Thrown:
+    """Lends an error to a context manager, then takes that one's frames off its traceback."""
+
+    def __init__(self, error: BaseException | None) -> None:
+        self._error = error
+        self._traceback = None if error is None else error.__traceback__
+
+    def __enter__(self) -> tuple[object, object, object]:
+        return None if self._error is None else type(self._error), self._error, self._traceback
+
+    def __exit__(self, *_: object) -> None:
+        if self._error is not None:
+            self._error.with_traceback(self._traceback)

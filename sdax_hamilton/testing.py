@@ -1,0 +1,168 @@
+"""A drill for a plan's shutdowns: fail and cancel it at every node, and see what cleanup does."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sdax_hamilton._render.drill import report_html, report_text
+from sdax_hamilton._render.picture import shutdown_name
+from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._runtime.watchdog import Watchdog, breaking_into_blocked_releases
+from sdax_hamilton.errors import Failure, report_of
+from sdax_hamilton.events import Event, ReleaseEnded, ReleaseStarted
+from sdax_hamilton.plan import PreparedPlan
+
+__all__ = ["CleanupReport", "Finding", "InjectedFailure", "check_cleanup"]
+
+Fault = Literal["failure", "cancellation"]
+
+
+class InjectedFailure(Exception):
+    """What a drill raises in place of a node's call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something that went wrong under one fault."""
+
+    problem: Literal["raised", "hung", "failed before the fault"]
+    """The last is a node's own failure, which kept the drill from getting as far as `at`."""
+    node: str
+    """The resource, or the node that failed."""
+    shutdown: str | None
+    """The shutdown's name; `None` if it was the node that failed."""
+    fault: Fault
+    at: str | None
+    """The node that the fault was injected in; `None` for after every node had finished."""
+    exception: BaseException
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class CleanupReport:
+    """What a drill found. It shows as a table in a notebook, and is true if `ok`."""
+
+    findings: tuple[Finding, ...]
+    runs: int
+
+    @property
+    def ok(self) -> bool:
+        """Whether there are no findings."""
+        return not self.findings
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return report_text(self)
+
+    def _repr_html_(self) -> str:
+        return report_html(self)
+
+
+async def check_cleanup(
+    plan: PreparedPlan,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    timeout: float = 2.0,
+) -> CleanupReport:
+    """Really run the plan, twice for each node, and report the shutdowns that raise or hang.
+
+    One run fails in place of the node's call, and the other is cancelled there. An acquisition
+    hit that way counts as started, with no value. If an output is a resource, two more runs get
+    their fault once every node has finished. No resource ever sees `error is None`, so
+    transactions roll back; any other side effect of the nodes does happen.
+
+    Args:
+        plan: The plan to drill.
+        inputs: As for `execute`.
+        overrides: As for `execute`.
+        timeout: Seconds after which a release counts as hung, and is cancelled or left behind.
+            A shutdown with a longer timeout of its own gets that.
+    """
+    if not timeout > 0:
+        raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+    selection = plan._selection
+    places: list[str | None] = list(selection.nodes)
+    if any(name in selection.owners for name in selection.outputs):
+        places.append(None)
+    faults: tuple[Fault, ...] = ("failure", "cancellation")
+    findings: list[Finding] = []
+    with breaking_into_blocked_releases():
+        for at in places:
+            for fault in faults:
+                run = plan._make_run(inputs, overrides, "execute")
+                findings += await _Drill(run, fault, at, timeout).findings()
+    return CleanupReport(tuple(findings), len(places) * len(faults))
+
+
+class _Drill:
+    """One run with one fault."""
+
+    def __init__(self, run: PlanRun, fault: Fault, at: str | None, timeout: float) -> None:
+        self._run = run
+        self._fault = fault
+        self._at = at
+        self._timeout = timeout
+        self._has_struck = False
+        self._watchdogs: dict[tuple[str, tuple[int, ...]], Watchdog] = {}
+        self._error = (InjectedFailure if fault == "failure" else asyncio.CancelledError)(
+            f"A drill's {fault}, " + (f"in node {at!r}." if at else "after the last node.")
+        )
+        run.raises_first = False
+        run.drill, run.doomed_by = self._fault_for, self._error
+        run.listeners.append(self._time_releases)
+
+    async def findings(self) -> list[Finding]:
+        run = self._run
+        failed: tuple[Failure, ...] = ()
+        try:
+            await run.wait(run.is_ready, run.stop, first=run.start)
+        except BaseExceptionGroup as group:
+            report = report_of(group)
+            failed = report.failures if report else ()
+        return [*self._hangs(), *self._among(failed)]
+
+    def _fault_for(self, name: str) -> Callable[[], Awaitable[None]] | None:
+        return self._strike if name == self._at else None
+
+    async def _strike(self) -> None:
+        self._has_struck = True
+        # Stopping first rules out retries, and a collector that would take the failure.
+        self._run.stop(self._error)
+        if self._fault == "failure":
+            raise self._error
+        await asyncio.Event().wait()
+
+    def _time_releases(self, event: Event) -> None:
+        if isinstance(event, ReleaseStarted):
+            cleanup = self._run.selection.nodes[event.node].cleanup
+            declared = (cleanup.policy.timeout or 0) * 1.1 if cleanup else 0
+            watchdog = Watchdog(event.node, max(self._timeout, declared))
+            self._watchdogs[event.node, event.item] = watchdog
+        elif isinstance(event, ReleaseEnded):
+            self._watchdogs[event.node, event.item].end()
+
+    def _hangs(self) -> Iterator[Finding]:
+        hung = {name: each.hung for (name, _), each in self._watchdogs.items() if each.hung}
+        for name, error in hung.items():
+            yield self._finding("hung", name, error)
+
+    def _among(self, failed: tuple[Failure, ...]) -> Iterator[Finding]:
+        seen = set()
+        for failure in failed:
+            name = failure.node
+            if name is None or (name, failure.phase) in seen or failure.exception is self._error:
+                continue
+            seen.add((name, failure.phase))
+            if failure.phase == "run":
+                if not self._has_struck:
+                    yield self._finding("failed before the fault", name, failure.exception)
+            elif not self._watchdogs[name, failure.item].hung:
+                yield self._finding("raised", name, failure.exception)
+
+    def _finding(self, problem: Any, name: str, error: BaseException) -> Finding:
+        node = self._run.selection.nodes[name]
+        shutdown = shutdown_name(node) if problem in ("raised", "hung") else None
+        return Finding(problem, node.label, shutdown, self._fault, self._at, error)

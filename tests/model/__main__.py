@@ -1,0 +1,27 @@
+"""`python -m tests.model SCHEDULES [FIRST_SEED]` checks at least that many schedules."""
+
+import itertools
+import random
+import sys
+import warnings
+
+from tests.model.scenario import random_scenario
+from tests.model.schedules import explore
+
+
+def main(wanted, first_seed=0):
+    checked = 0
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        for seed in itertools.count(first_seed):
+            try:
+                checked += explore(random_scenario(random.Random(seed)))
+                assert not warned, [str(warning.message) for warning in warned]
+            except AssertionError as violation:
+                sys.exit(f"Seed {seed}, after {checked:,} schedules: {violation}")
+            if checked >= wanted:
+                print(f"{checked:,} schedules of {seed - first_seed + 1:,} dataflows held.")
+                return
+
+
+main(*map(int, sys.argv[1:]))

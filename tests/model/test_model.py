@@ -1,0 +1,59 @@
+import asyncio
+import random
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from sdax_hamilton._runtime.releases import Releases
+from sdax_hamilton._runtime.waiting import Waiters
+from tests.model.scenario import random_scenario
+from tests.model.schedules import explore
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@settings(
+    max_examples=100,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(st.randoms(use_true_random=True))
+def test_every_schedule_keeps_the_invariants(source):
+    assert explore(random_scenario(source)) > 1
+
+
+def explore_until_it_fails():
+    for seed in range(30):
+        explore(random_scenario(random.Random(seed)))
+
+
+def test_the_model_notices_a_broken_ordering_rule(monkeypatch):
+    def start_all_at_once(releases, points, verdict):
+        releases._blockers = [0] * len(releases._blockers)
+        start(releases, points, verdict)
+
+    start = Releases.start
+    monkeypatch.setattr(Releases, "start", start_all_at_once)
+    with pytest.raises(AssertionError, match=r"was released before|used released"):
+        explore_until_it_fails()
+
+
+# The tasks that the broken runtime leaves behind complain as they are collected.
+@pytest.mark.filterwarnings("ignore")
+def test_the_model_notices_a_broken_cancellation_shield(monkeypatch):
+    async def give_way_to_cancellation(waiters, condition, on_cancel):
+        cancelled = []
+
+        def note(cancellation):
+            cancelled.append(on_cancel(cancellation))
+
+        is_caller = type(asyncio.current_task()) is asyncio.Task
+        return await until(waiters, lambda: (cancelled and is_caller) or condition(), note)
+
+    until = Waiters.until
+    monkeypatch.setattr(Waiters, "until", give_way_to_cancellation)
+    with pytest.raises(AssertionError, match=r"tasks left|leaked"):
+        explore_until_it_fails()
