@@ -1,42 +1,80 @@
 """Tells whether the function behind a node has been rewritten."""
 
 import inspect
+from collections.abc import Iterable
+from pathlib import PurePath
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.model import Node
 
-_PLAIN = (bool, bytes, float, int, str, type(None))
+_PLAIN = (bytes, complex, float, int, PurePath, str, type(None))
+_MOST_DEPTH = 16
+# Where Hamilton's decorators list the `value(...)` and `source(...)` that they bind.
+_BINDING_STAGES = ("expand", "inject")
 
 
 class Version(NamedTuple):
     """A node's function as it stood at some time. `%autoreload` changes functions in place."""
 
     code: CodeType | None
-    defaults: tuple[object, ...]
+    defaults: tuple[object, ...] | None
+    keyword_defaults: dict[str, object] | None
+    decorated: object
 
     def matches(self, other: "Version") -> bool:
         """Whether the two do the same, wherever in a file or cell they were written."""
-        return _meaning(self.code) == _meaning(other.code) and all(
-            one == another
-            for one, another in zip(self.defaults, other.defaults, strict=False)
-            if type(one) in _PLAIN and type(another) in _PLAIN
-        )
+        return not differ(self._parts(), other._parts())
+
+    def _parts(self) -> tuple[object, ...]:
+        decorators = [getattr(self.decorated, stage, None) for stage in _BINDING_STAGES]
+        return self.code, self.defaults, self.keyword_defaults, decorators
 
 
 def version_of(node: Node) -> Version:
     """The node's function as it stands now."""
-    function = node.origin or node.function
+    function = decorated = node.origin or node.function
     if hasattr(function, "__wrapped__"):
         function = inspect.unwrap(function)
-    defaults = getattr(function, "__defaults__", None) or ()
-    if keyword_defaults := getattr(function, "__kwdefaults__", None):
-        defaults += tuple(keyword_defaults.values())
-    return Version(getattr(function, "__code__", None), defaults)
+    return Version(
+        getattr(function, "__code__", None),
+        getattr(function, "__defaults__", None),
+        getattr(function, "__kwdefaults__", None),
+        decorated,
+    )
 
 
-def _meaning(constant: object) -> object:
-    if not isinstance(constant, CodeType):
-        return type(constant), constant
-    constants = tuple(map(_meaning, constant.co_consts))
-    return constant.co_code, constant.co_names, constant.co_varnames, constants
+def differ(one: Any, other: Any, depth: int = _MOST_DEPTH) -> bool:
+    """Whether two values plainly differ. Other objects than code and data go by their class name.
+
+    A cell that is run again makes new objects, and those seldom compare equal to the old.
+    """
+    if one is other or not depth:
+        return False
+    if type(one).__qualname__ != type(other).__qualname__:
+        return True
+    if isinstance(one, _PLAIN):
+        return repr(one) != repr(other)
+    if isinstance(one, frozenset | set):
+        return bool(_plain(one) ^ _plain(other))
+    ours, theirs = _members(one), _members(other)
+    return len(ours) != len(theirs) or any(
+        differ(a, b, depth - 1) for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _plain(values: Iterable[object]) -> set[str]:
+    return {repr(value) for value in values if isinstance(value, _PLAIN)}
+
+
+def _members(value: object) -> list[Any] | tuple[Any, ...]:
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, dict):
+        return sorted(value.items(), key=lambda pair: repr(pair[0]))
+    if isinstance(value, CodeType):
+        names = value.co_names, value.co_varnames, value.co_freevars
+        return value.co_code, value.co_exceptiontable, names, value.co_consts
+    if type(value).__module__.startswith("hamilton.function_modifiers"):
+        return list(getattr(value, "__dict__", {}).values())
+    return ()

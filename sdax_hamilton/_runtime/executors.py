@@ -67,30 +67,39 @@ class Placement:
             call = partial(function, *args, **kwargs)
             executor = self._executor or _shared_threads(os.getpid())
             if not self.is_remote:
-                context = contextvars.copy_context()
-                return await call_on_thread(executor, context, call, "Node", name, timeout)
+                submit = partial(executor.submit, contextvars.copy_context().run, timed, call)
+                return await _join(submit, "Node", name, timeout, may_withdraw=True)
             from sdax_hamilton._runtime import wire
 
             submit = partial(wire.submit, executor, self._node, call)
             may_withdraw = wire.knows_what_started(executor)
-            return await _join(submit, wire.unpack, may_withdraw, "Node", name, timeout)
+            return await _join(submit, "Node", name, timeout, may_withdraw, wire.unpack)
 
         return call_elsewhere
 
 
-async def call_on_thread(
-    executor: Executor,
-    context: contextvars.Context,
-    call: Callable[[], Any],
-    kind: str,
-    name: str,
-    timeout: float | None,
-    *,
-    may_withdraw: bool = True,
-) -> Any:
-    """Make the call in the context, on a thread, and wait until it has ended."""
-    submit = partial(executor.submit, context.run, timed, call)
-    return await _join(submit, lambda result: result, may_withdraw, kind, name, timeout)
+class OwnThread:
+    """The one thread, and the one context, in which a resource is acquired and released."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix=f"holder of {name}")
+        self._context = contextvars.Context()
+        self._inherited = contextvars.Context()
+
+    async def call(self, kind: str, timeout: float | None, call: Callable[[], Any]) -> Any:
+        """Make the call there, and wait until it has ended."""
+        # What observers have set in the task since the last call must reach this one.
+        before, self._inherited = self._inherited, contextvars.copy_context()
+        for variable, value in self._inherited.items():
+            if variable not in before or before[variable] is not value:
+                self._context.run(variable.set, value)
+        submit = partial(self._thread.submit, self._context.run, timed, call)
+        return await _join(submit, kind, self._name, timeout, may_withdraw=False)
+
+    def end(self) -> None:
+        """Let the thread go."""
+        self._thread.shutdown(wait=False)
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -101,11 +110,11 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 async def _join(
     submit: Callable[[], Future[Any]],
-    unpack: Callable[[Any], tuple[Any, float]],
-    may_withdraw: bool,
     kind: str,
     name: str,
     timeout: float | None,
+    may_withdraw: bool,
+    unpack: Callable[[Any], tuple[Any, float]] = lambda result: result,
 ) -> Any:
     """A running call cannot be stopped, and may be using a resource, so outlast cancellation."""
     loop = asyncio.get_running_loop()

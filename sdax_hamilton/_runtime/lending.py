@@ -1,13 +1,13 @@
 """What an open scope lends to the plans that are prepared within it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.order import dependency_order
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._graph.versions import version_of
+from sdax_hamilton._graph.versions import differ, version_of
 from sdax_hamilton._runtime.plan_run import PlanRun
 from sdax_hamilton._wording import listing
 
@@ -33,10 +33,7 @@ class Loan:
         point_of = lender.selection.top.release.point_of
         self._resources = {point_of[name]: name for name in made_from if name in point_of}
         self._refuse_if_gone()
-        for name in self._names:
-            _refuse_if_rewritten(lender, graph, name, [name])
-        for name in self._names if _rewritten(lender, graph, made_from) else ():
-            _refuse_if_rewritten(lender, graph, name, _made_from(lender, [name]))
+        _refuse_if_stale(lender, graph, self._names)
 
     def values(self) -> dict[str, Any]:
         """The borrowed values. Raises if a run cannot start on them now."""
@@ -88,23 +85,34 @@ def _made_from(lender: PlanRun, names: Iterable[str]) -> Iterable[str]:
     )
 
 
-def _rewritten(lender: PlanRun, graph: Graph, names: Iterable[str]) -> str | None:
-    """The first of the names whose function in the graph is not the one that the lender ran."""
-    for name in names:
-        owner = lender
-        while owner.lender and name in owner.selection.borrowed:
-            owner = owner.lender
-        if name in graph.nodes and name not in owner.selection.overrides:
-            ran = owner.program.versions.get(name)
+def _changes(lender: PlanRun, graph: Graph, names: Iterable[str]) -> Iterator[str]:
+    """What the names were made from, and that the graph now defines differently."""
+    selection, made_from = lender.selection, _made_from(lender, names)
+    if lender.lender:
+        yield from _changes(lender.lender, graph, [n for n in made_from if n in selection.borrowed])
+    for name in made_from:
+        if name in selection.config and name in graph.config:
+            if differ(selection.config[name], graph.config[name]):
+                yield name
+        elif name in graph.nodes and not (
+            name in selection.overrides or name in selection.borrowed
+        ):
+            ran = lender.program.versions.get(name)
             if ran is None or not ran.matches(version_of(graph.nodes[name])):
-                return name
-    return None
+                yield name
 
 
-def _refuse_if_rewritten(lender: PlanRun, graph: Graph, name: str, names: Iterable[str]) -> None:
-    if changed := _rewritten(lender, graph, names):
-        what = "its function" if changed == name else f"{changed!r}, which it was made from,"
-        raise ValueError(
-            f"Node {name!r} cannot be borrowed: {what} has been rewritten since the scope was "
-            "opened. Close the scope and open it again with the new Driver."
-        )
+def _refuse_if_stale(lender: PlanRun, graph: Graph, names: Sequence[str]) -> None:
+    changed = next(_changes(lender, graph, names), None)
+    if changed is None:
+        return
+    if changed in names:
+        name, what = changed, "its function"
+    else:
+        name = next(name for name in names if changed in _changes(lender, graph, [name]))
+        what = f"{changed!r}, which it was made from,"
+    how = "set differently in the config" if changed in graph.config else "rewritten"
+    raise ValueError(
+        f"Node {name!r} cannot be borrowed: {what} has been {how} since the scope was opened. "
+        "Close the scope and open it again with the new Driver."
+    )

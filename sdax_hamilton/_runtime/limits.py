@@ -1,49 +1,105 @@
-"""A node's `concurrency` and `rate`, shared by every item and run of a plan."""
+"""A node's `concurrency` and `rate`, shared by every item and run of a plan.
+
+Those runs may be on several event loops, in turn or in threads. The semaphores of asyncio and the
+rate limiters on PyPI each belong to one loop, so they cannot serve.
+"""
 
 import asyncio
 import math
+import threading
+from collections import OrderedDict
 
-_TIMER_LATENESS = 0.002
+_TIMER_SLACK = 0.002
+"""Seconds by which a loop's timer may be early or late."""
 
 
 class Limits:
     """Lets calls start in their order of arrival."""
 
     def __init__(self, concurrency: int | None, rate: float | None) -> None:
-        self._concurrency = concurrency
-        self._interval = 1 / rate if rate else 0.0
-        # Rate limiters on PyPI belong to one loop, but this must hold from one loop to the next.
-        self._next_start = -math.inf
-        self._by_loop: dict[asyncio.AbstractEventLoop, tuple[asyncio.Semaphore, asyncio.Lock]] = {}
+        self._places = _Places(concurrency) if concurrency else None
+        self._pace = _Pace(rate) if rate else None
 
     async def enter(self) -> None:
         """Wait for a place, and then for a start. Unless this raises, `leave` must follow."""
-        loop = asyncio.get_running_loop()
-        places, line = self._queues(loop)
-        if self._concurrency:
-            await places.acquire()
-        if not self._interval:
-            return
-        arrived = loop.time()
-        try:
-            async with line:
-                if (wait := self._next_start - loop.time()) > 0:
-                    await asyncio.sleep(min(wait, self._interval))
-                due = min(max(self._next_start, arrived), loop.time())
-                self._next_start = max(due, loop.time() - _TIMER_LATENESS) + self._interval
-        except BaseException:
-            self.leave()
-            raise
+        if self._places:
+            await self._places.take()
+        if self._pace:
+            try:
+                await self._pace.wait()
+            except BaseException:
+                self.leave()
+                raise
 
     def leave(self) -> None:
         """Give the place back."""
-        if self._concurrency:
-            self._queues(asyncio.get_running_loop())[0].release()
+        if self._places:
+            self._places.give_back()
 
-    def _queues(self, loop: asyncio.AbstractEventLoop) -> tuple[asyncio.Semaphore, asyncio.Lock]:
-        if loop not in self._by_loop:
-            for old in list(self._by_loop):
-                if old.is_closed():
-                    self._by_loop.pop(old, None)
-            self._by_loop[loop] = asyncio.Semaphore(self._concurrency or 0), asyncio.Lock()
-        return self._by_loop[loop]
+
+class _Pace:
+    """Spaces starts evenly. A call that gives up waiting uses no start."""
+
+    def __init__(self, rate: float) -> None:
+        self._interval = 1 / rate
+        self._next_start = -math.inf
+        self._head_of_line = _Places(1)
+
+    async def wait(self) -> None:
+        clock = asyncio.get_running_loop().time
+        arrived = clock()
+        await self._head_of_line.take()
+        try:
+            # The last start may have been timed by another loop's clock.
+            latest = clock() + self._interval + _TIMER_SLACK
+            due = min(max(self._next_start, arrived), latest)
+            if (delay := due - clock()) > 0:
+                await asyncio.sleep(delay)
+            self._next_start = max(due, clock() - _TIMER_SLACK) + self._interval
+        finally:
+            self._head_of_line.give_back()
+
+
+class _Places:
+    """A fair semaphore for tasks of any loop and thread."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._line: OrderedDict[asyncio.Future[None], int] = OrderedDict()
+        """Each waiter, with its thread."""
+        # Re-entrant, since the collector may end an abandoned call at any point.
+        self._lock = threading.RLock()
+
+    async def take(self) -> None:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            turn = asyncio.get_running_loop().create_future()
+            self._line[turn] = threading.get_ident()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            with self._lock:
+                if self._line.pop(turn, None) is None:
+                    self.give_back()
+            raise
+
+    def give_back(self) -> None:
+        with self._lock:
+            while self._line:
+                turn, thread = self._line.popitem(last=False)
+                if turn.get_loop().is_closed():
+                    continue
+                if thread == threading.get_ident():
+                    _grant(turn)
+                else:
+                    turn.get_loop().call_soon_threadsafe(_grant, turn)
+                return
+            self._free += 1
+
+
+def _grant(turn: asyncio.Future[None]) -> None:
+    # A waiter that was cancelled meanwhile passes the place on itself.
+    if not turn.done():
+        turn.set_result(None)

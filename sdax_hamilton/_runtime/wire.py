@@ -3,11 +3,17 @@
 All of it goes through cloudpickle, so that functions and classes defined in a cell can travel.
 """
 
+import contextlib
+import io
+import os
 import sys
+import threading
 import traceback
 import uuid
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+import weakref
+from concurrent.futures import Executor, Future, InvalidStateError, ProcessPoolExecutor
 from functools import partial
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -18,6 +24,8 @@ from sdax_hamilton._runtime.executors import timed
 _Reply = tuple[bytes, float, str | None]
 """The result or exception, the seconds taken, and the traceback if it is an exception."""
 
+_registry_lock = threading.RLock()
+
 
 class WorkerTraceback(Exception):
     """The frames of an exception that was raised in another process, as text."""
@@ -26,7 +34,7 @@ class WorkerTraceback(Exception):
 def submit(executor: Executor, node: Node, call: "partial[Any]") -> Future[_Reply]:
     """Send the call. Raises `TypeError`, naming the culprit, if it cannot be pickled."""
     try:
-        payload = _dump(call, call.func.__module__)
+        payload = _dump(call)
     except Exception as error:
         raise TypeError(
             f"Node {node.name!r} cannot be sent to executor {node.policy.executor!r}: "
@@ -34,7 +42,11 @@ def submit(executor: Executor, node: Node, call: "partial[Any]") -> Future[_Repl
             'Pass plain data, or use executor="thread".'
         ) from None
     # Dask takes equal arguments for the same call, and would run it only once.
-    return executor.submit(_serve, payload, node.name, uuid.uuid4().hex)
+    future = executor.submit(_serve, payload, node.name, uuid.uuid4().hex)
+    if sys.version_info < (3, 12) and knows_what_started(executor):
+        # A pool that breaks there stops at the first withdrawn call, and never ends the rest.
+        vars(future)["set_exception"] = partial(_fail_unless_withdrawn, weakref.proxy(future))
+    return future
 
 
 def knows_what_started(executor: Executor) -> bool:
@@ -50,11 +62,17 @@ def unpack(reply: _Reply) -> tuple[Any, float]:
     return cloudpickle.loads(payload), took
 
 
+def _fail_unless_withdrawn(future: Future[_Reply], error: BaseException) -> None:
+    with contextlib.suppress(InvalidStateError):
+        Future.set_exception(future, error)
+
+
 def _serve(payload: bytes, name: str, _call_id: str) -> _Reply:
     try:
         value, took = timed(cloudpickle.loads(payload))
     except BaseException as error:
-        return _dump_exception(error), 0.0, traceback.format_exc()
+        frames = traceback.format_exc()
+        return _dump_exception(error), 0.0, frames
     try:
         return cloudpickle.dumps(value), took, None
     except Exception as error:
@@ -65,6 +83,10 @@ def _serve(payload: bytes, name: str, _call_id: str) -> _Reply:
 
 
 def _dump_exception(error: BaseException) -> bytes:
+    # Pickling drops the traceback, and the failure tree shows notes.
+    for frame in traceback.extract_tb(error.__traceback__)[-1:]:
+        place = f"{os.path.basename(frame.filename)}:{frame.lineno} in {frame.name}"
+        vars(error).setdefault("__notes__", []).append(f"raised on a worker, at {place}")
     try:
         payload: bytes = cloudpickle.dumps(error)
         cloudpickle.loads(payload)
@@ -73,29 +95,41 @@ def _dump_exception(error: BaseException) -> bytes:
     return payload
 
 
-def _dump(value: object, module_name: str) -> bytes:
-    # A module made in a cell cannot be imported by a worker, so its code has to go along.
-    module = sys.modules.get(module_name)
-    by_value = (
-        module is not None
-        and module.__spec__ is None
-        and module_name not in cloudpickle.list_registry_pickle_by_value()
-    )
-    if by_value:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        payload: bytes = cloudpickle.dumps(value)
-        return payload
-    finally:
-        if by_value:
-            cloudpickle.unregister_pickle_by_value(module)
+def _dump(value: object) -> bytes:
+    payload = io.BytesIO()
+    with _registry_lock, contextlib.ExitStack() as undo:
+        _Pickler(payload, undo).dump(value)
+    return payload.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends along the code of any module that was made in a cell, as no worker can import it."""
+
+    def __init__(self, file: io.BytesIO, undo: contextlib.ExitStack) -> None:
+        super().__init__(file)
+        self._undo = undo
+
+    def reducer_override(self, value: object) -> object:
+        if isinstance(value, FunctionType | type):
+            self._send_along(sys.modules.get(value.__module__))
+        elif isinstance(value, ModuleType):
+            self._send_along(sys.modules.get(value.__name__))
+        return super().reducer_override(value)
+
+    def _send_along(self, module: ModuleType | None) -> None:
+        # The submodules of a compiled extension have no spec either.
+        if module is None or module.__spec__ is not None or "." in module.__name__:
+            return
+        if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(module)
+            self._undo.callback(cloudpickle.unregister_pickle_by_value, module)
 
 
 def _unpicklable_part(node: Node, call: "partial[Any]") -> str:
     positional = zip((need.source for need in node.needs), call.args, strict=False)
     for name, value in (*positional, *call.keywords.items()):
         try:
-            _dump(value, call.func.__module__)
+            _dump(value)
         except Exception:
             return f"its argument {name!r}, a {type(value).__name__},"
     return "its function, or a global that it uses,"
