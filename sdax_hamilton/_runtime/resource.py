@@ -1,15 +1,13 @@
 """Calls the user's code that acquires a resource, and the code that releases it."""
 
-import contextvars
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import CoroutineType
 from typing import Any
 
 from sdax_hamilton._graph.model import Function, Node
 from sdax_hamilton._runtime.attempt import Drill, call_within
-from sdax_hamilton._runtime.executors import call_on_thread
+from sdax_hamilton._runtime.executors import OwnThread
 from sdax_hamilton._runtime.processor import Backoff
 from sdax_hamilton._runtime.step import by_position
 from sdax_hamilton._types import compile_check
@@ -36,7 +34,7 @@ class Handle:
     """One acquisition: it fills in the record, and keeps what the release will need."""
 
     _manager: Any = None
-    _thread: ThreadPoolExecutor | None = None
+    _thread: OwnThread | None = None
 
     def __init__(self, resource: Resource, record: Acquisition[Any], drill: Drill | None) -> None:
         self.resource = resource
@@ -65,7 +63,7 @@ class Handle:
     def discard(self) -> None:
         """Let go of everything, as a traceback may keep this object alive."""
         if self._thread:
-            self._thread.shutdown(wait=False)
+            self._thread.end()
         vars(self).clear()
 
     def _acquire(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -115,13 +113,8 @@ class Handle:
     def _on_own_thread(
         self, kind: str, timeout: float | None, call: Callable[[], Any]
     ) -> Awaitable[Any]:
-        name = self.resource.node.name
-        if self._thread is None:
-            self._thread = ThreadPoolExecutor(1, thread_name_prefix=f"holder of {name}")
-            self._context = contextvars.copy_context()
-        return call_on_thread(
-            self._thread, self._context, call, kind, name, timeout, may_withdraw=False
-        )
+        self._thread = self._thread or OwnThread(self.resource.node.name)
+        return self._thread.call(kind, timeout, call)
 
 
 class _Thrown:

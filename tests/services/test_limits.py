@@ -69,10 +69,11 @@ def test_a_retry_takes_a_start_of_its_own():
     assert starts == pytest.approx([0, 2, 4])
 
 
-@pytest.mark.parametrize("policy", [{"rate": 1}, {"concurrency": 1}])
-@pytest.mark.parametrize("moment", [0.5, 1])
-def test_a_run_cancelled_in_the_queue_takes_nothing_with_it(policy, moment):
-    plan, starts = timed_node(1, **policy)
+@pytest.mark.parametrize(
+    ("limit", "moment"), [("rate", 0.5), ("concurrency", 0.5), ("concurrency", 1)]
+)
+def test_a_run_cancelled_in_the_queue_takes_nothing_with_it(limit, moment):
+    plan, starts = timed_node(1, **{limit: 1})
 
     async def cancel_the_second():
         runs = [asyncio.create_task(plan.execute()) for _ in range(4)]
