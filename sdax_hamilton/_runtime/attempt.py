@@ -54,8 +54,8 @@ async def attempt(
             may_retry = True
             value = await call_within(step.timeout, "Node", name, call or step.call, arguments)
             may_retry = False
-            if step.check and not step.node.fans_out and not step.check.fits(value):
-                raise step.misfit(value)
+            if not step.node.fans_out:
+                step.check_result(value)
         except BaseException as error:
             return judge(run, step, arguments, error, may_retry=may_retry)
         if run.listeners:

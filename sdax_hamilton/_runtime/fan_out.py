@@ -151,8 +151,7 @@ class _Items:
                 if value is _END or self._is_stopping():
                     self._limits.leave()
                     return
-                if self._step.check and not self._step.check.fits(value):
-                    raise self._step.misfit(value)
+                self._step.check_result(value)
             except BaseException:
                 self._limits.leave()
                 raise

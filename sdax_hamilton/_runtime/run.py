@@ -154,8 +154,9 @@ class Run:
         try:
             if not self.stopping:
                 await self.program.processor.process(self)
-        except asyncio.CancelledError:
-            pass
+        except asyncio.CancelledError as ours:
+            # In older Pythons, a task group's frame keeps this exception in a cycle.
+            ours.with_traceback(None)
         except (Exception, BaseExceptionGroup) as error:
             self.fail("(unknown)", error)
         self.computing = False

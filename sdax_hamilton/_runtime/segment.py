@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from operator import itemgetter
 from time import perf_counter
@@ -63,13 +64,16 @@ class Segment:
                         value = await value
                         if run.stopping:
                             pause_at = 0
-                    if type(value) is not exact and step and step.check:  # noqa: SIM102
-                        if not step.check.fits(value):
-                            raise step.misfit(value)
+                    if type(value) is not exact and step is not None:
+                        step.check_result(value)
+            except Halt:
+                break
             except BaseException as error:
                 if step is None:
                     raise
-                value = judge(run, step, arguments, error, may_retry=False)
+                with suppress(Halt):
+                    judge(run, step, arguments, error, may_retry=False)
+                break
             values[slot] = value
             for used in alone:
                 values[used] = None
@@ -80,11 +84,15 @@ class Segment:
                 if not run.stopping:
                     await asyncio.sleep(0)
                 if run.stopping:
-                    raise Halt
+                    break
                 pause_at = perf_counter() + SLICE
-        # A tolerated error is such a value, and its traceback can lead back to this frame.
-        value = arguments = ()
-        run.unfinished -= 1
+        else:
+            # A tolerated error is such a value, and its traceback can lead back to this frame.
+            value = arguments = ()
+            run.unfinished -= 1
+            return
+        # The task keeps this one, so it is a new one that refers to none of the user's errors.
+        raise Halt
 
 
 def _needs_attempt(step: Step) -> bool:

@@ -43,14 +43,14 @@ class Step:
     limits: Limits | None = None
     tolerance: Tolerance = ()
 
-    def misfit(self, value: object) -> TypeError:
-        """The error for a result that fails `check`."""
-        assert self.check is not None
-        verb = "yielded" if self.node.fans_out else "returned"
-        return TypeError(
-            f"Node {self.node.name!r} {verb} the wrong type: {self.check.explain(value)}. "
-            "Fix the value or the annotation, or prepare with check_outputs=False."
-        )
+    def check_result(self, value: object) -> None:
+        """Check the node's result, or one item of a fan-out's source."""
+        if self.check and not self.check.fits(value):
+            verb = "yielded" if self.node.fans_out else "returned"
+            raise TypeError(
+                f"Node {self.node.name!r} {verb} the wrong type: {self.check.explain(value)}. "
+                "Fix the value or the annotation, or prepare with check_outputs=False."
+            )
 
     def check_arguments(self, arguments: Sequence[Any]) -> None:
         """Check the values whose producer's type does not vouch for them."""

@@ -2,10 +2,12 @@ import asyncio
 import contextlib
 import gc
 import logging
+import weakref
 
 import pytest
 
 from sdax_hamilton import Driver
+from sdax_hamilton._runtime import live
 from tests.flows import build, plan_of
 
 BLOBS = """
@@ -124,13 +126,17 @@ async def abort(plan):
     ],
     ids=range(13),
 )
-async def test_an_ended_run_needs_no_collector(collector_off, job, release, use, observers, errors):
+async def test_an_ended_run_needs_no_collector(
+    collector_off, monkeypatch, job, release, use, observers, errors
+):
     module = build(BLOBS + RESOURCES.format(job=job, release=release))
     plan = Driver(module, observers=observers).prepare(["job", "bystander"], errors=errors)
+    runs = []
+    monkeypatch.setattr(live, "watchers", [lambda run: runs.append(weakref.ref(run))])
     with contextlib.suppress(Exception):
         await use(plan)
     for _ in range(100):
-        if module._alive():
+        if module._alive() or runs[0]():
             await asyncio.sleep(0.002)
     assert len(module.LOG) >= 3
-    assert module._alive() == 0
+    assert (module._alive(), runs[0]()) == (0, None)
