@@ -5,6 +5,7 @@ import contextvars
 import logging
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
@@ -19,23 +20,24 @@ runs: dict[int, "PlanRun"] = {}
 """By number, oldest first, without fan-out items. This is what keeps a forgotten scope alive."""
 watchers: list[Callable[["PlanRun"], None]] = []
 """Each is called in the caller's task just before a run starts, and may add listeners to it."""
+guard: Callable[["PlanRun"], Callable[[], None] | None] | None = None
+"""Called as a task begins to wait for a run or to use it in a block. Its result is called after."""
 
-_inside: contextvars.ContextVar[tuple[tuple["Run", bool], ...]] = contextvars.ContextVar(
-    "sdax_hamilton.inside", default=()
-)
+# Weak, since a context lives as long as any task, timer or connection that was made in it.
+_Mark = tuple["weakref.ref[Run]", bool]
+_inside = contextvars.ContextVar[tuple[_Mark, ...]]("sdax_hamilton.inside", default=())
 
 
 def mark_inside(run: "Run", *, holding: bool) -> None:
     """Note that this task, and those it starts, work for the run's nodes or one of its holders."""
-    outer = _inside.get()
-    if outer:
-        outer = tuple(mark for mark in outer if not mark[0].closed)
-    _inside.set((*outer, (run, holding)))
+    outer = [mark for mark in _inside.get() if mark[0]()]
+    _inside.set((*outer, (weakref.ref(run), holding)))
 
 
 def runs_waiting_for_this_task() -> list["Run"]:
     """The runs that cannot end before the current node or holder does."""
-    return [run for run, holding in _inside.get() if run.computing or (holding and not run.closed)]
+    marks = ((reference(), holding) for reference, holding in _inside.get())
+    return [run for run, holding in marks if run and (not run.closed if holding else run.computing)]
 
 
 async def abort_all(reason: str) -> None:

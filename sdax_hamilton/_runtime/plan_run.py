@@ -35,6 +35,7 @@ class PlanRun(Run):
     """The points of the lender's release order that this run keeps from going."""
     raises_first = False
     _cancelled_body = False
+    _unguard_body: Callable[[], None] | None = None
     _callers = 0
     _delivered = 0
 
@@ -73,6 +74,8 @@ class PlanRun(Run):
         """The current task starts an `async with` block."""
         self.body = asyncio.current_task()
         self._cancelling_before = self.body.cancelling() if self.body else 0
+        if live.guard and not self._unguard_body:
+            self._unguard_body = live.guard(self)
 
     async def leave_body(self, error: BaseException | None) -> None:
         """The block has ended. Drain cleanup, and raise whatever must replace `error`."""
@@ -109,6 +112,7 @@ class PlanRun(Run):
 
         already = self._delivered
         self._callers += 1
+        unguard = live.guard(self) if live.guard else None
         try:
             if first:
                 first()
@@ -126,6 +130,8 @@ class PlanRun(Run):
         finally:
             self._callers -= 1
             cancellations.clear()
+            if unguard:
+                unguard()
             if self.closed and not self._callers:
                 self._forget_failures()
 
@@ -233,6 +239,8 @@ class PlanRun(Run):
         if not self.opened:
             self._collect_results()
         del live.runs[self.number]
+        if self._unguard_body:
+            self._unguard_body()
         if self.listeners:
             failed = self.failures[0].exception if self.failures else None
             self.emit(RunEnded, failed if self.error is None else self.error)

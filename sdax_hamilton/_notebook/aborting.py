@@ -1,0 +1,112 @@
+"""Aborts scopes between cells: before a cell runs again, and after `%scopes abort`.
+
+IPython's own hooks are sync, and could wait for cleanup only by patching the kernel's loop. So the
+wait goes around the whole execution of a cell.
+"""
+
+import asyncio
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from IPython.core.async_helpers import get_asyncio_loop
+
+from sdax_hamilton._notebook import cells, pages, uncaught
+from sdax_hamilton._notebook.stop_button import on_interrupt
+from sdax_hamilton._notebook.wrapping import Undo, result_of, wrap
+from sdax_hamilton._runtime import ending
+from sdax_hamilton._runtime.blocking import block_on
+from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._wording import counted, listing
+
+_RERUN = "its cell was run again"
+_under_way: set["asyncio.Task[None]"] = set()
+
+
+def abort(runs: Sequence[PlanRun], reason: str, remark: str = "") -> None:
+    """Abort the runs, say so, and show what fails. In a kernel, that ends after this returns."""
+    work = partial(_abort_and_tell, runs, reason, remark)
+    loop = get_asyncio_loop()  # type: ignore[no-untyped-call]
+    if loop.is_running():
+        task = loop.create_task(work())
+        _under_way.add(task)
+        task.add_done_callback(_under_way.discard)
+    else:
+        block_on(work, loop)
+
+
+def abort_before_reruns(shell: Any, after_waiting: Callable[[], object]) -> Undo:
+    """Have each cell first abort what its last execution left open."""
+
+    async def execute(original: Callable[..., Any], code: str, *args: Any, **kwargs: Any) -> Any:
+        _abort_left_open(code, kwargs)
+        if not await _finish(after_waiting):
+            return _interrupted(shell)
+        reply = await result_of(original, code, *args, **kwargs)
+        return reply if await _finish(after_waiting) else _interrupted(shell)
+
+    def run_cell(original: Callable[..., Any], raw_cell: str, *args: Any, **kwargs: Any) -> Any:
+        _abort_left_open(raw_cell, kwargs)
+        return original(raw_cell, *args, **kwargs)
+
+    if hasattr(shell, "kernel"):
+        return wrap(shell.kernel, "do_execute", execute)
+    return wrap(shell, "run_cell", run_cell)
+
+
+def _abort_left_open(source: str, options: dict[str, Any]) -> None:
+    if runs := cells.take_left_open(cells.key_of(options.get("cell_id"), source)):
+        abort(runs, _RERUN, " that this cell left open")
+
+
+async def _abort_and_tell(runs: Sequence[PlanRun], reason: str, remark: str) -> None:
+    held = [name for run in runs for name in pages.held(run)]
+    endings = (ending.on_its_loop(run, "abort", partial(_abort, run, reason)) for run in runs)
+    outcomes = await asyncio.gather(*map(_failure_of, endings))
+    holding = f", holding {listing(dict.fromkeys(held))}" if held else ""
+    print(f"Aborted {counted(len(runs), 'scope')}{remark}{holding}.")
+    for error in filter(None, outcomes):
+        uncaught.show(error)
+
+
+async def _abort(run: PlanRun, reason: str) -> None:
+    run.abort(reason)
+    await ending.abort(run)
+
+
+async def _failure_of(work: Any) -> BaseException | None:
+    try:
+        await work
+    except BaseException as error:
+        return error
+    return None
+
+
+async def _finish(after_waiting: Callable[[], object]) -> bool:
+    """Wait for the aborts on this loop. The stop button ends the wait, but not them."""
+    if not _under_way:
+        return True
+    loop = asyncio.get_running_loop()
+    tasks = {task for task in list(_under_way) if task.get_loop() is loop}
+    _under_way.difference_update(tasks)
+    waiting = loop.create_task(asyncio.wait(tasks)) if tasks else None
+    if waiting:
+        with on_interrupt(partial(loop.call_soon_threadsafe, waiting.cancel)):
+            await asyncio.wait([waiting])
+        after_waiting()
+    return not (waiting and waiting.cancelled())
+
+
+def _interrupted(shell: Any) -> dict[str, Any]:
+    message = "Stopped waiting for cleanup, which goes on. `%scopes` shows what is left."
+    print(message, file=sys.stderr)
+    return {
+        "status": "error",
+        "ename": "KeyboardInterrupt",
+        "evalue": message,
+        "traceback": [],
+        "execution_count": shell.execution_count - 1,
+        "user_expressions": {},
+        "payload": [],
+    }

@@ -1,0 +1,63 @@
+"""Which cell a run belongs to, and what each cell left open."""
+
+import asyncio
+import contextvars
+from typing import Any
+
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
+
+from sdax_hamilton._runtime import live
+from sdax_hamilton._runtime.plan_run import PlanRun
+
+_own: contextvars.ContextVar["Cell | None"] = contextvars.ContextVar(
+    "sdax_hamilton.cell", default=None
+)
+_left_open: dict[str, list[int]] = {}
+"""The numbers of runs, by the cell that opened them. It outlasts `%reload_ext`."""
+
+
+def key_of(cell_id: str | None, source: str) -> str:
+    """A cell is known by its id, or by its source where the front end sends none."""
+    return cell_id or source
+
+
+class Cell:
+    """One execution of a cell. The tasks that it starts inherit it, and may outlive it."""
+
+    def __init__(self, info: ExecutionInfo | None) -> None:
+        self.info = info
+        """`None` for the cell that loaded the extension, which had begun already."""
+        self.is_running = True
+        self._openers: dict[int, asyncio.Task[Any] | None] = {}
+        _own.set(self)
+
+    def is_ended_by(self, result: ExecutionResult | None) -> bool:
+        """Whether that is this cell's result, and not that of a cell nested in it."""
+        return self.info is None or result is None or result.info is self.info
+
+    def note_opening(self, run: PlanRun) -> None:
+        """The current task is opening the run."""
+        if len(self._openers) > 2 * len(live.runs):
+            self._openers = {n: task for n, task in self._openers.items() if n in live.runs}
+        self._openers[run.number] = asyncio.current_task()
+
+    def end(self, result: ExecutionResult | None) -> None:
+        """Remember what it left open. A task that is still at work keeps what it opened."""
+        self.is_running = False
+        left = [n for n, task in self._openers.items() if n in live.runs and task and task.done()]
+        info = result.info if result else self.info
+        if left and info:
+            _left_open.setdefault(key_of(info.cell_id, info.raw_cell or ""), []).extend(left)
+        self._openers.clear()
+
+
+def current() -> Cell | None:
+    """The running cell that this code works for: `None` in the background, and in a node."""
+    cell = _own.get()
+    return cell if cell and cell.is_running and not live.runs_waiting_for_this_task() else None
+
+
+def take_left_open(key: str) -> list[PlanRun]:
+    """The scopes that the cell's last execution left open, and that no block is using now."""
+    runs = (live.runs.get(number) for number in _left_open.pop(key, ()))
+    return [run for run in runs if run and (run.body is None or run.body.done())]

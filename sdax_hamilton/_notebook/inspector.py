@@ -1,0 +1,221 @@
+"""The widget that follows a run: four tabs and its buttons, then static HTML once it has closed."""
+
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from itertools import islice
+from typing import Any
+
+import ipywidgets
+
+from sdax_hamilton._notebook import pages
+from sdax_hamilton._notebook.chooser import Chooser
+from sdax_hamilton._notebook.layouts import layout_of
+from sdax_hamilton._notebook.output import Output
+from sdax_hamilton._notebook.watch import Watch
+from sdax_hamilton._plain_text import describe
+from sdax_hamilton._render.failures import report_html
+from sdax_hamilton._render.graph import LiveGraph
+from sdax_hamilton._render.style import RULE, panel
+from sdax_hamilton._render.table import table_html, table_text
+from sdax_hamilton._render.timeline import timeline
+from sdax_hamilton.scope import Scope
+
+_TABS = ("Resources", "Graph", "Timeline", "Failures")
+_MOST_NODES_UNASKED = 60
+"""A larger graph is laid out, and so saved, only if its tab is opened."""
+_MOST_SAVED_RESOURCES = 15
+
+
+class Inspector:
+    """Shows one run at a time. Hold the painter's lock to use it; clicks need none."""
+
+    def __init__(self, watch: Watch, nudge: Callable[[], None]) -> None:
+        self.is_finished = False
+        self.watch = watch
+        self._nudge = nudge
+        self._is_settled = self._is_static = False
+        self._output = Output()
+        self._build()
+        self.show(watch)
+        self.paint()
+
+    def show(self, watch: Watch) -> None:
+        """Follow another run."""
+        self.watch = watch
+        self._chooser.show(watch)
+        self._layout: Future[LiveGraph] | None = None
+        self._painted: object = None
+        self._published: object = None
+        self._changed_at = self._painted_at = time.monotonic()
+        self._failed_clicks = 0
+
+    def settle(self) -> None:
+        """The cell has ended, so this run is the last."""
+        self._is_settled = True
+
+    def paint(self) -> int:
+        """Send whatever is out of date, and return how many messages that took."""
+        watch = self.watch
+        if watch.failed_clicks > self._failed_clicks:
+            self._failed_clicks = watch.failed_clicks
+            self._output.change(self._tabs, selected_index=_TABS.index("Failures"))
+        if self._is_settled and watch.history.phase == "closed" and not watch.is_acting:
+            self._paint_closed()
+        elif self._is_due():
+            self._paint_controls()
+            self._paint_tab()
+            self._publish_milestone()
+        return self._output.take_message_count()
+
+    def finish(self) -> None:
+        """Leave static output in place of the widget."""
+        self._make_static()
+        self.is_finished = True
+
+    def _build(self) -> None:
+        make = self._output.make
+        self._title = make(ipywidgets.HTML, css="flex:1 1 auto;margin:0")
+        self._step = self._button("Step", "Release the next resource, as a success", Scope.step)
+        self._close = self._button("Close", "End as a success: shutdowns commit", Scope.aclose)
+        self._abort = self._button("Abort", "End as a cancellation: they roll back", Scope.abort)
+        self._pages = {tab: make(ipywidgets.HTML, css="margin:0") for tab in _TABS}
+        self._chooser = Chooser(self._output, self.watch, self._nudge)
+        table, *others = self._pages.values()
+        resources = make(ipywidgets.VBox, table, self._chooser.widget)
+        self._tabs = make(ipywidgets.Tab, resources, *others, titles=_TABS)
+        self._tabs.observe(lambda _: self._nudge(), "selected_index")
+        head = make(ipywidgets.HBox, self._title, self._step, self._close, self._abort)
+        self._root = make(ipywidgets.VBox, head, self._tabs, _dom_classes=["sdax-inspector"])
+
+    def _button(self, label: str, tooltip: str, action: Callable[[Scope], Awaitable[Any]]) -> Any:
+        def click(_button: object) -> None:
+            self.watch.act(action)
+            self._nudge()
+
+        css = "width:80px;flex:0 0 auto"
+        button = self._output.make(ipywidgets.Button, css=css, description=label, tooltip=tooltip)
+        button.on_click(click)
+        return button
+
+    @property
+    def _tab(self) -> str:
+        return _TABS[self._tabs.selected_index or 0]
+
+    def _is_due(self) -> bool:
+        """Whether anything has changed; or only the clocks, which tick more rarely with time."""
+        watch, run, now = self.watch, self.watch.run, time.monotonic()
+        state = (
+            *(watch.history.version, watch.is_resting, watch.is_acting, watch.notice),
+            *(self._is_settled, run and run.body is None),
+            *(self._tab, self._chooser.state, self._has_layout()),
+        )
+        if state != self._painted:
+            self._painted, self._changed_at = state, now
+        else:
+            pause = min(max(0.5, (now - self._changed_at) / 10), 60)
+            if run is None or now - self._painted_at < pause:
+                return False
+        self._painted_at = now
+        return True
+
+    def _paint_controls(self) -> None:
+        watch, run, change = self.watch, self.watch.run, self._output.change
+        phase = watch.history.phase
+        in_block = run is not None and (run.body is not None or run.mode == "block")
+        is_ours = phase == "open" and not in_block
+        may_release = is_ours and not (watch.is_resting or watch.is_acting)
+        order = watch.release_order if is_ours else []
+        aside = f"next to release: {pages.names(order[:1])}" if order else ""
+        if in_block and phase == "open":
+            aside = "in use by an <code>async with</code> block"
+        outputs = watch.history.selection.outputs
+        change(self._title, value=pages.title(outputs, aside, watch.notice))
+        change(self._step, disabled=not (may_release and order))
+        change(self._close, disabled=not may_release)
+        change(
+            self._abort,
+            description="Cancel" if phase in ("pending", "running") else "Abort",
+            disabled=run is None or run.settled or watch.is_resting,
+        )
+        report = watch.report
+        failures = f"Failures ({len(report.failures):,})" if report else "Failures"
+        change(self._tabs, titles=(*_TABS[:-1], failures))
+        if self._tab == "Resources":
+            self._chooser.paint(may_release)
+
+    def _paint_tab(self) -> None:
+        tab = self._tab
+        if tab == "Graph":
+            self._ask_for_layout()
+        self._output.change(self._pages[tab], value=self._page(tab))
+
+    def _page(self, tab: str) -> str:
+        history, now = self.watch.history, self.watch.now()
+        if tab == "Resources":
+            return table_html(history, now)
+        if tab == "Timeline":
+            return timeline(history, now)._repr_html_()
+        if tab == "Failures":
+            report = self.watch.report
+            return report_html(report) if report else pages.remark("Nothing has failed.")
+        if self._layout is None or not self._layout.done():
+            return pages.remark("Laying out the graph…")
+        error = self._layout.exception()
+        return pages.remark(describe(error)) if error else self._layout.result().html(history)
+
+    def _ask_for_layout(self) -> None:
+        if self._layout is None:
+            self._layout = layout_of(self.watch.program, self.watch.history.selection)
+
+    def _has_layout(self) -> bool:
+        return self._layout is not None and self._layout.done()
+
+    def _publish_milestone(self) -> None:
+        """Refresh what a save would keep. That redraws the widget, so it is done rarely."""
+        history = self.watch.history
+        is_at_rest = self._is_settled and history.phase == "open" and not self.watch.is_acting
+        if is_at_rest and self._is_small():
+            self._ask_for_layout()
+        if not self._output.is_shown or (is_at_rest and self._published != history.version):
+            self._published = history.version
+            self._output.publish(self._static_html(whole=False), self._text(), self._root)
+
+    def _paint_closed(self) -> None:
+        if self._is_small():
+            self._ask_for_layout()
+        is_complete = self._layout is None or self._layout.done()
+        if is_complete or not self._is_static:
+            self._make_static()
+        self.is_finished = is_complete
+
+    def _make_static(self) -> None:
+        self._output.publish(self._static_html(whole=True), self._text())
+        self._output.close_widgets()
+        self._is_static = True
+
+    def _is_small(self) -> bool:
+        return len(self.watch.history.nodes) <= _MOST_NODES_UNASKED
+
+    def _text(self) -> str:
+        return table_text(self.watch.history, self.watch.now())
+
+    def _static_html(self, *, whole: bool) -> str:
+        history = self.watch.history
+        markup = pages.title(history.selection.outputs) + self._page("Resources")
+        if whole:
+            details = {
+                history.selection.nodes[name].label: pages.resource(history, name, None)
+                for name in islice(history.resources, _MOST_SAVED_RESOURCES)
+            }
+            chosen = self._chooser.chosen
+            label = history.selection.nodes[chosen].label if chosen else None
+            folded = {
+                "Resources": pages.sections(details, label),
+                "Graph": self._has_layout() and self._page("Graph"),
+                "Timeline": self._page("Timeline"),
+                "Failures": self.watch.report and self._page("Failures"),
+            }
+            in_view = self._tab if chosen or self._tab != "Resources" else None
+            markup += pages.sections({tab: page for tab, page in folded.items() if page}, in_view)
+        return panel("inspector", markup, f"padding:4px 12px 8px;border:{RULE};border-radius:4px")

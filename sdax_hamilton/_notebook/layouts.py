@@ -1,0 +1,28 @@
+"""Lays out each plan's graph once, on a thread of its own."""
+
+import threading
+from concurrent.futures import Future
+from weakref import WeakKeyDictionary
+
+from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._render.graph import LiveGraph
+
+_layouts: WeakKeyDictionary[object, Future[LiveGraph]] = WeakKeyDictionary()
+_one_at_a_time = threading.Lock()
+
+
+def layout_of(plan: object, selection: Selection) -> Future[LiveGraph]:
+    """The layout, which is begun now if it was not before. It is kept as long as `plan` is."""
+    if plan not in _layouts:
+        future = _layouts[plan] = Future()
+        # A pool's thread would make the kernel wait for a large layout before it could exit.
+        threading.Thread(target=_lay_out, args=(selection, future), daemon=True).start()
+    return _layouts[plan]
+
+
+def _lay_out(selection: Selection, future: Future[LiveGraph]) -> None:
+    with _one_at_a_time:
+        try:
+            future.set_result(LiveGraph(selection))
+        except Exception as error:
+            future.set_exception(error.with_traceback(None))

@@ -1,0 +1,93 @@
+"""Keeps the live displays up to date, from a thread: a node may block the event loop."""
+
+import contextvars
+import logging
+import threading
+import time
+from typing import Protocol
+
+_log = logging.getLogger("sdax_hamilton")
+
+_SHORTEST_PAUSE = 0.1
+_PAUSE_PER_MESSAGE = 0.06
+"""Keeps all displays together under 20 messages a second."""
+_PAUSE_PER_SECOND_OF_WORK = 40
+
+
+class View(Protocol):
+    """Something on the screen that changes."""
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether it will never change again."""
+
+    def paint(self) -> int:
+        """Send whatever is out of date, and return how many messages that took."""
+
+    def finish(self) -> None:
+        """Leave static output in place of any widget."""
+
+
+class Painter:
+    """Has a thread for as long as it has views. Only the latest state of each is ever sent."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._views: list[View] = []
+        self._thread: threading.Thread | None = None
+        self._nudge = threading.Event()
+        self._context = contextvars.copy_context()
+
+    def add(self, view: View) -> None:
+        """Paint the view until it is finished."""
+        with self.lock:
+            self._views.append(view)
+            if self._thread is None:
+                self._thread = threading.Thread(
+                    target=self._keep_painting, name="sdax-hamilton displays", daemon=True
+                )
+                self._thread.start()
+
+    def follow_cell(self) -> None:
+        """Send on behalf of the current cell: a headless client listens to no other."""
+        self._context = contextvars.copy_context()
+
+    def nudge(self) -> None:
+        """The user has done something: paint now."""
+        self._nudge.set()
+
+    def paint(self) -> int:
+        """Bring every view up to date, and return how many messages that took."""
+        with self.lock:
+            messages = sum(map(self._paint_one, list(self._views)))
+            self._views = [view for view in self._views if not view.is_finished]
+            return messages
+
+    def finish(self) -> None:
+        """Finish every view."""
+        with self.lock:
+            while self._views:
+                self._views.pop().finish()
+
+    def _paint_one(self, view: View) -> int:
+        try:
+            return view.paint()
+        except Exception:
+            _log.exception("A live display failed, and is no longer updated.")
+            self._views.remove(view)
+            return 0
+
+    def _keep_painting(self) -> None:
+        pause = _SHORTEST_PAUSE
+        while True:
+            self._nudge.wait(pause)
+            self._nudge.clear()
+            with self.lock:
+                began = time.thread_time()
+                messages = self._context.copy().run(self.paint)
+                if not self._views:
+                    self._thread = None
+                    return
+            work = time.thread_time() - began
+            rest = max(messages * _PAUSE_PER_MESSAGE, min(work * _PAUSE_PER_SECOND_OF_WORK, 2))
+            pause = max(_SHORTEST_PAUSE, rest)
