@@ -8,7 +8,7 @@ from functools import partial
 from sdax_hamilton import Driver
 from tests.benchmarks import shapes, sources
 from tests.benchmarks.tables import duration, memory, met, print_table
-from tests.benchmarks.timer import best, timed, verify, weighed
+from tests.benchmarks.timer import best, forgetting_flows, timed, verify, weighed
 from tests.flows import build
 
 SIZES = [100, 1_000, 10_000, 100_000]
@@ -38,27 +38,36 @@ async def _open_and_close(plan, module):
     return outputs, len(module.LOG)
 
 
-async def _costs(call, count, options):
+async def _costs(call, count, rounds, weigh=True):
     """The time and the peak memory of a call, each divided by `count`; and its result."""
-    size = (await weighed(call))[0]
+    size = memory((await weighed(call))[0] / count) if weigh else ""
     gc.collect()
-    seconds, result = await best(call, options.rounds)
-    return [duration(seconds / count), memory(size / count)], result
+    seconds, result = await best(call, rounds)
+    return [duration(seconds / count), size], result
+
+
+async def _graph_row(name, shape, options):
+    nodes = len(shape.needs)
+    costs = partial(
+        _costs,
+        count=shape.edges if name == "dense" else nodes,
+        rounds=options.rounds,
+        # Tracing makes a call five times slower.
+        weigh=options.weigh_all or nodes < MOST_NODES,
+    )
+    module = build(shape.source())
+    building, driver = await costs(partial(Driver, module))
+    planning, plan = await costs(partial(driver.prepare, module.OUTPUTS))
+    running, result = await costs(partial(_open_and_close, plan, module))
+    verify(name, result, (shape.expected(), len(shape.releases)))
+    return [f"{nodes:,}", f"{shape.edges:,}", *building, *planning, *running]
 
 
 async def _graph(name, options):
     make, sizes = SHAPES[name]
     for size in _sizes(options, sizes):
-        shape = make(size)
-        module = build(shape.source())
-        count = shape.edges if name == "dense" else len(shape.needs)
-        building, driver = await _costs(partial(Driver, module), count, options)
-        planning, plan = await _costs(partial(driver.prepare, module.OUTPUTS), count, options)
-        running, result = await _costs(partial(_open_and_close, plan, module), count, options)
-        verify(name, result, (shape.expected(), len(shape.releases)))
-        yield [f"{len(shape.needs):,}", f"{shape.edges:,}", *building, *planning, *running]
-        # Or the collector would walk these functions during every later case.
-        vars(module).clear()
+        with forgetting_flows():
+            yield await _graph_row(name, make(size), options)
 
 
 async def _overlapping(name, options):
@@ -70,7 +79,7 @@ async def _overlapping(name, options):
         return await asyncio.gather(*calls), module.Handle.released
 
     for runs in _sizes(options, [1, 100, 1_000, 10_000]):
-        costs, result = await _costs(partial(run_at_once, runs), runs, options)
+        costs, result = await _costs(partial(run_at_once, runs), runs, options.rounds)
         verify(name, result, ([{"response": 111 * user + 3} for user in range(runs)], 4 * runs))
         yield [f"{runs:,}", *costs]
 
@@ -133,7 +142,7 @@ TABLES = [
         "`deep` is a sync chain, and `wide` async nodes side by side. `dense` has as many layers "
         "as nodes in a layer, fully connected; its figures are for each edge. `resources` is "
         "layers of 10, each node with a shutdown. `diamonds` is unrelated diamonds of four async "
-        "nodes. A run includes its release.",
+        "nodes. A run includes its release. Memory at 100,000 nodes needs `--weigh-all`.",
         ["Nodes", "Edges", "`Driver`", "Memory", "`prepare`", "Memory", "Run", "Memory"],
         dict.fromkeys(SHAPES, _graph),
     ),

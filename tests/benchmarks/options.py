@@ -20,6 +20,7 @@ class Options:
     places: tuple = tuple(PLACES)
     rounds: int = 25
     largest: int = sys.maxsize
+    weigh_all: bool = False
     plot: str | None = None
 
     def wants(self, case):
@@ -42,5 +43,6 @@ def parse():
     add("-a", "--against", nargs="*", choices=PEERS, help="with no name, time ours alone")
     add("--places", nargs="+", choices=PLACES, help="where the width section runs")
     add("--rounds", type=int, help="the most rounds to take the best of")
+    add("--weigh-all", action="store_true", help="trace memory at 100,000 nodes too (3 minutes)")
     add("--plot", metavar="PATH", help="draw the ratios of the compare section there")
     return Options(**vars(parser.parse_args()))

@@ -1,8 +1,11 @@
 """How everything here is timed, weighed and checked."""
 
 import asyncio
+import contextlib
 import gc
+import linecache
 import math
+import sys
 import time
 import tracemalloc
 
@@ -46,6 +49,17 @@ async def weighed(call):
         return tracemalloc.get_traced_memory()[1], result
     finally:
         tracemalloc.stop()
+
+
+@contextlib.contextmanager
+def forgetting_flows():
+    """Drop the modules built inside, or the collector would walk them in every later case."""
+    before = set(sys.modules)
+    yield
+    for name in set(sys.modules) - before:
+        if name.startswith("flow_"):
+            del sys.modules[name]
+            linecache.cache.pop(f"{name}.py", None)
 
 
 def verify(what, got, expected):

@@ -26,14 +26,14 @@ def copied(rows: list[dict[str, int]]) -> list[dict[str, int]]:
 @dataclass(frozen=True)
 class Use:
     title: str
-    unit: str
+    units: str
     sizes: tuple
     set_up: object
 
 
-def _use(name, title, unit="node", sizes=(10, 1_000)):
+def _use(name, title, units="nodes", sizes=(10, 1_000)):
     def register(set_up):
-        USES[name] = Use(title, unit, sizes, set_up)
+        USES[name] = Use(title, units, sizes, set_up)
         return set_up
 
     return register
@@ -139,7 +139,7 @@ async def _(nodes, stack):
     return run, (chain(nodes).expected(), True)
 
 
-@_use("block", "`async with plan.open()`", "resource")
+@_use("block", "`async with plan.open()`", "resources")
 async def _(nodes, stack):
     plan, module = _plan(_resources(nodes).source())
 
@@ -150,7 +150,7 @@ async def _(nodes, stack):
     return run, _resources(nodes).expected()
 
 
-@_use("scope", "`await plan.open()` and `aclose`", "resource")
+@_use("scope", "`await plan.open()` and `aclose`", "resources")
 async def _(nodes, stack):
     plan, module = _plan(_resources(nodes).source())
 
@@ -163,7 +163,7 @@ async def _(nodes, stack):
     return run, _resources(nodes).expected()
 
 
-@_use("step", "`await plan.open()`, and `step` to the end", "resource")
+@_use("step", "`await plan.open()`, and `step` to the end", "resources")
 async def _(nodes, stack):
     plan, module = _plan(_resources(nodes).source())
 
@@ -174,14 +174,14 @@ async def _(nodes, stack):
     return run, set(_resources(nodes).needs)
 
 
-@_use("within", "Run one node `within=` a scope", "resource of the scope")
+@_use("within", "Run one node `within=` a scope", "resources")
 async def _(nodes, stack):
     scope, _ = await _scope(wide(nodes).made_resources(), stack)
     inner = build("def answer(n0: int) -> int: return n0 + 41")
     return Driver(inner).prepare(["answer"], within=scope).execute, {"answer": 42}
 
 
-@_use("fan-out", "Fan out", "item", (10, 10_000))
+@_use("fan-out", "Fan out", "items", (10, 10_000))
 async def _(items, stack):
     return _execute(sources.fan_out(items)), {"total": items * (items - 1)}
 
@@ -197,7 +197,7 @@ async def _(nodes, stack):
     return run, ["no"]
 
 
-@_use("failing-releases", "Run with every release failing", "failure")
+@_use("failing-releases", "Run with every release failing", "failures")
 async def _(nodes, stack):
     fail = _failing_releases(nodes)
 
@@ -207,7 +207,7 @@ async def _(nodes, stack):
     return run, nodes
 
 
-@_use("tree", "The failure tree, as text and HTML", "failure")
+@_use("tree", "The failure tree, as text and HTML", "failures")
 async def _(nodes, stack):
     group = await _failing_releases(nodes)()
 
@@ -224,19 +224,19 @@ async def _(nodes, stack):
     return lambda: "n0_0" in plan.visualize().pipe(format="svg", encoding="utf-8"), True
 
 
-@_use("table", "The table, as HTML", "resource")
+@_use("table", "The table, as HTML", "resources")
 async def _(nodes, stack):
     scope, _ = await _scope(_resources(nodes), stack)
     return lambda: "held" in table_html(scope._history, scope._run.loop.time()), True
 
 
-@_use("timeline", "The timeline, as HTML", "resource")
+@_use("timeline", "The timeline, as HTML", "resources")
 async def _(nodes, stack):
     scope, _ = await _scope(_resources(nodes), stack)
     return lambda: "n0_" in scope.timeline()._repr_html_(), True
 
 
-@_use("rows", "Check `list[dict[str, int]]` in and out", "row", (10, 200_000))
+@_use("rows", "Check `list[dict[str, int]]` in and out", "rows", (10, 200_000))
 async def _(rows, stack):
     plan, module = _plan(_ROWS.format(rows))
     return partial(plan.execute, inputs=module.INPUTS), {"copied": module.INPUTS["rows"]}

@@ -7,7 +7,7 @@ import gc
 
 from tests.benchmarks.compare import ROOT
 from tests.benchmarks.tables import duration, print_table
-from tests.benchmarks.timer import best, result_of, verify
+from tests.benchmarks.timer import best, forgetting_flows, timed, verify
 from tests.benchmarks.uses import USES
 
 _LOAD = """
@@ -23,11 +23,14 @@ seconds = await measure({!r}, {}, {})
 
 
 async def measure(name, size, rounds):
+    """The seconds of the first call, and of the best."""
     async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(forgetting_flows())
         call, expected = await USES[name].set_up(size, stack)
-        verify(name, await result_of(call), expected)
         gc.collect()
-        return (await best(call, rounds))[0]
+        first, result = await timed(call, at_least=0)
+        verify(name, result, expected)
+        return first, (await best(call, rounds))[0]
 
 
 def _in_script(jobs, options):
@@ -74,13 +77,12 @@ def report(options):
     figures = {place: runners[place](jobs, options) for place in options.places}
     rows = []
     for name, size in jobs:
-        seconds = [each[name, size] for each in figures.values()]
-        costs = [duration(cost) for total in seconds for cost in (total, total / size)]
-        rows.append([USES[name].title, f"`{name}`", f"{size:,}", USES[name].unit, *costs])
+        pairs = (each[name, size] for each in figures.values())
+        costs = [duration(cost) for first, least in pairs for cost in (first, least, least / size)]
+        rows.append([USES[name].title, f"`{name}`", f"{size:,} {USES[name].units}", *costs])
+    places = [title for place in figures for title in (f"First in a {place}", "Best", "Each")]
+    note = '"Best" is of the calls that follow the first, in a loop. "Each" is that over the size.'
+    print_table("Other uses", ["Work", "Case", "Size", *places], rows, note)
     if "cell" in figures:
-        loads = (each.get("load-ext") for each in figures.values())
-        costs = [cost for load in loads for cost in (duration(load) if load else "", "")]
-        rows.append(["The first `%load_ext`", "`load-ext`", "", "", *costs])
-    places = [heading for place in figures for heading in (f"In a {place}", "A unit")]
-    note = "A call is repeated in one cell, with the extension loaded, so this is a loop's cost."
-    print_table("Other uses", ["Work", "Case", "Size", "Unit", *places], rows, note)
+        row = ["`%load_ext` in a new kernel", "`load-ext`", duration(figures["cell"]["load-ext"])]
+        print_table("The extension", ["Work", "Case", "Time"], [row])
