@@ -1,0 +1,93 @@
+"""Every notebook runs headless, and both its fresh and its saved outputs tell its story."""
+
+import re
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+
+# For the id of a cell, patterns that its outputs must match.
+STORIES = {
+    "01_tour": {
+        "draw": [r"4 resources, 4 shutdowns"],
+        "open": [rf"{name} +\S released" for name in ("server", "client", "staging", "db")],
+        "summary": [r"Adelie +52 +3665", r"Gentoo +43 +5141"],
+        "query": [r"\('Biscoe', 167\), \('Dream', 124\), \('Torgersen', 51\)"],
+        "close": [r"('released'.*){4}"],
+        "break": [r"1999\. +\[root cause\]", r"`db` raised OperationalError", r"Not released: db"],
+    },
+    "02_cleanup": {
+        "commit": [r"committed.*'checking': 90, 'savings': 10"],
+        "rollback": [r"rolled back: LookupError"],
+        "after-rollback": [r"'checking': 90, 'savings': 10"],
+        "retries": [r"database is locked.*committed.*'checking': 80, 'savings': 20"],
+        "timeline": [r"backoff"],
+        "cancellation": [r"checker ended.*rolled back: CancelledError.*gave up.*'checking': 80"],
+        "abort": [r"rolled back: CancelledError.*'checking': 80"],
+    },
+    "03_inspector": {
+        "dataflow": [r"3 resources"],
+        "step": [r"\['gzip', 'archive', 'folder'\]\nreleased: gzip\n.*\['archive', 'folder'\]"],
+        "failure": [r"`exported` raised KeyError", r"`gzip` raised TimeoutError"],
+        "drill": [r"4 findings", r"is_valid.*failure in 'gzip'", r"timed out.*in 'exported'"],
+        "drill-again": [r"held in all 8 drilled runs"],
+        "scopes": [r"No scope is open"],
+    },
+    "04_fan_out": {
+        "tally": [r"'hung up': 50", r"503: 59", r"404: 11\b", r"kept: 333", r"missing: \[3, 8, 9,"],
+        "summary": [r"Gentoo +217\.0 +5092"],
+        "strict": [r"`penguin`.* HTTPStatusError", r"Released: server, client"],
+    },
+    "05_to_production": {
+        "nodes": [r"1 borrowed"],
+        "try": [r"'grams': 5076"],
+        "responses": [r'Gentoo +200 {"grams":5076', r"Emperor +404"],
+        "counts": [r"'db released': 1,", r"'estimate succeeded': 75", r"'weights failed': 25"],
+    },
+}
+NOTEBOOKS = pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.ipynb")))
+
+
+def read(name):
+    return nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)
+
+
+def text_of(cell):
+    return "".join(
+        output.get("text") or output.get("data", {}).get("text/plain", "") + "\n"
+        for output in cell.outputs
+    )
+
+
+def assert_tells(notebook, story):
+    cells = {cell.id: cell for cell in notebook.cells if cell.cell_type == "code"}
+    for cell_id, patterns in story.items():
+        for pattern in patterns:
+            assert re.search(pattern, text_of(cells[cell_id]), re.DOTALL), (cell_id, pattern)
+    for cell in cells.values():
+        failed = any(output.output_type == "error" for output in cell.outputs)
+        assert failed == ("raises-exception" in cell.metadata.get("tags", ())), cell.id
+        assert not [output.text for output in cell.outputs if output.get("name") == "stderr"]
+
+
+@NOTEBOOKS
+def test_it_runs_from_top_to_bottom_and_leaves_nothing_behind(name, tmp_path):
+    notebook = read(name)
+    notebook.cells.append(nbformat.v4.new_code_cell("%scopes", id="last"))
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=120)
+    assert_tells(notebook, {**STORIES[name], "last": ["No scope is open"]})
+    assert not list(tmp_path.iterdir())
+
+
+@NOTEBOOKS
+def test_it_is_saved_to_be_read_without_a_kernel(name):
+    notebook = read(name)
+    assert_tells(notebook, STORIES[name])
+    saved = nbformat.writes(notebook)
+    assert "vnd.jupyter.widget" not in saved
+    assert not re.search(r"/(tmp|home|root|Users|var/folders)/|-packages|ipykernel_\d", saved)
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", saved):
+        assert (FOLDER / link).exists()
