@@ -4,18 +4,21 @@ Data goes one way through the layers: functions (`_hamilton`), graph (`_graph`),
 (`_runtime`), `events`, views (`_render`, `_notebook`).
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
-from sdax_hamilton.acquisition import Acquisition
-from sdax_hamilton.declarations import execution, shutdown
-from sdax_hamilton.driver import Driver
-from sdax_hamilton.errors import failures
-from sdax_hamilton.plan import PreparedPlan
-from sdax_hamilton.scope import Scope
-from sdax_hamilton.tree import failure_tree
+from sdax_hamilton._hamilton.postponed_savers import accept_postponed_savers
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
+
+    from sdax_hamilton.acquisition import Acquisition
+    from sdax_hamilton.declarations import execution, shutdown
+    from sdax_hamilton.driver import Driver
+    from sdax_hamilton.errors import failures
+    from sdax_hamilton.plan import PreparedPlan
+    from sdax_hamilton.scope import Scope
+    from sdax_hamilton.tree import failure_tree
 
 __all__ = [
     "Acquisition",
@@ -27,6 +30,32 @@ __all__ = [
     "failures",
     "shutdown",
 ]
+
+# Each is imported on first use, so that a module of nodes, or a worker, does not load the runtime.
+_HOMES = {
+    "Acquisition": "acquisition",
+    "Driver": "driver",
+    "PreparedPlan": "plan",
+    "Scope": "scope",
+    "execution": "declarations",
+    "failure_tree": "tree",
+    "failures": "errors",
+    "shutdown": "declarations",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})
+
+
+accept_postponed_savers()
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
-from sdax_hamilton._hamilton import build_graph
+from sdax_hamilton._hamilton.build import build_graph
 from sdax_hamilton._runtime.executors import THREAD
 from sdax_hamilton._runtime.lending import Loan, on_offer
 from sdax_hamilton._runtime.plan_run import PlanRun

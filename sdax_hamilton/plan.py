@@ -138,8 +138,7 @@ class PreparedPlan:
         if overrides is not None or self._overrides.types:
             self._overrides.fill(values, overrides)
         run = PlanRun(self._program, values, list(self._observers), mode)
-        if self._raises_first:
-            run.raises_first = True
+        run.raises_first = self._raises_first
         if self._loan:
             for name, value in self._loan.values().items():
                 values[self._program.slots[name]] = value

@@ -4,10 +4,3 @@
 Hamilton. `expansion` is imported when a function has one of its decorators: it shows them a
 stand-in, and follows the user's call through the nodes that they make of it.
 """
-
-from sdax_hamilton._hamilton.build import build_graph
-from sdax_hamilton._hamilton.postponed_savers import accept_postponed_savers
-
-__all__ = ["build_graph"]
-
-accept_postponed_savers()

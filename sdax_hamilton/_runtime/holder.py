@@ -10,7 +10,7 @@ from sdax_hamilton._runtime.live import mark_inside
 from sdax_hamilton._runtime.resource import Handle, Resource
 from sdax_hamilton._runtime.shutdown_attempts import attempt_release
 from sdax_hamilton._runtime.step import Step
-from sdax_hamilton._runtime.waiting import Again, GuardedTask, Halt, Waiters
+from sdax_hamilton._runtime.waiting import Again, Halt, Waiters, spawn
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Failure, leaves
 from sdax_hamilton.events import Acquired
@@ -33,9 +33,10 @@ async def acquire(resource: Resource, run: "Run", step: Step, arguments: Sequenc
 class Holder:
     """Acquires, waits for its turn and releases, all in one task and one context."""
 
-    retry_after: float | None = None
-    _answered = _has_turn = _interrupted = False
-    _collapse: Failure | None = None
+    __slots__ = (
+        *("values", "retry_after", "waiters", "_run", "_name", "_handle", "_task"),
+        *("_answered", "_has_turn", "_interrupted", "_collapse"),
+    )
 
     def __init__(
         self, run: "Run", resource: Resource, step: Step, arguments: Sequence[Any]
@@ -45,8 +46,11 @@ class Holder:
         self._handle = Handle(resource, run.records[resource.node.label], run.drill)
         self.values: list[Any] = []
         """The node's value, if the attempt gave one."""
+        self.retry_after: float | None = None
+        self._answered = self._has_turn = self._interrupted = False
+        self._collapse: Failure | None = None
         self.waiters = Waiters(run.loop)
-        self._task = GuardedTask(self._live(step, arguments), run, f"holder of {self._name}")
+        self._task = spawn(self._live(step, arguments), run, f"holder of {self._name}")
 
     def has_answered(self) -> bool:
         """Whether the attempt is over."""

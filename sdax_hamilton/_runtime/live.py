@@ -23,21 +23,28 @@ watchers: list[Callable[["PlanRun"], None]] = []
 guard: Callable[["PlanRun"], Callable[[], None] | None] | None = None
 """Called as a task begins to wait for a run or to use it in a block. Its result is called after."""
 
-# Weak, since a context lives as long as any task, timer or connection that was made in it.
-_Mark = tuple["weakref.ref[Run]", bool]
-_inside = contextvars.ContextVar[tuple[_Mark, ...]]("sdax_hamilton.inside", default=())
+# Each mark links to the one before. They are weak, since a context lives as long as any task,
+# timer or connection that was made in it.
+_Mark = tuple["weakref.ref[Run]", bool, "_Mark | None"]
+_inside = contextvars.ContextVar[_Mark | None]("sdax_hamilton.inside", default=None)
 
 
 def mark_inside(run: "Run", *, holding: bool) -> None:
     """Note that this task, and those it starts, work for the run's nodes or one of its holders."""
-    outer = [mark for mark in _inside.get() if mark[0]()]
-    _inside.set((*outer, (weakref.ref(run), holding)))
+    outer = _inside.get()
+    while outer and not outer[0]():
+        outer = outer[2]
+    _inside.set((weakref.ref(run), holding, outer))
 
 
 def runs_waiting_for_this_task() -> list["Run"]:
     """The runs that cannot end before the current node or holder does."""
-    marks = ((reference(), holding) for reference, holding in _inside.get())
-    return [run for run, holding in marks if run and (not run.closed if holding else run.computing)]
+    waiting, mark = [], _inside.get()
+    while mark:
+        reference, holding, mark = mark
+        if (run := reference()) and (not run.closed if holding else run.computing):
+            waiting.append(run)
+    return waiting
 
 
 async def abort_all(reason: str) -> None:

@@ -26,18 +26,11 @@ Mode = Literal["execute", "block", "scope"]
 class PlanRun(Run):
     """One call of a plan."""
 
-    opened = False
-    """Every node succeeded, and the resources were left held."""
-    body: "asyncio.Task[Any] | None" = None
-    """The task whose `async with` block is using the resources."""
-    lender: "PlanRun | None" = None
-    borrows: Collection[int] = ()
-    """The points of the lender's release order that this run keeps from going."""
-    raises_first = False
-    _cancelled_body = False
-    _unguard_body: Callable[[], None] | None = None
-    _callers = 0
-    _delivered = 0
+    __slots__ = (
+        *("selection", "mode", "thread", "raises_first", "opened", "results"),
+        *("body", "_cancelled_body", "_cancelling_before", "_unguard_body"),
+        *("lender", "borrows", "borrowers", "leaving", "_waiters", "_callers", "_delivered"),
+    )
 
     def __init__(
         self, program: "Program", values: list[Any], listeners: list[Observer], mode: Mode
@@ -46,12 +39,23 @@ class PlanRun(Run):
         self.selection = program.selection
         self.mode = mode
         self.thread = threading.current_thread()
+        self.raises_first = False
+        self.opened = False
+        """Every node succeeded, and the resources were left held."""
         self.results: dict[str, Any] = {}
         """The outputs that finished, once no node is running."""
+        self.body: asyncio.Task[Any] | None = None
+        """The task whose `async with` block is using the resources."""
+        self._cancelled_body = False
+        self._unguard_body: Callable[[], None] | None = None
+        self.lender: PlanRun | None = None
+        self.borrows: Collection[int] = ()
+        """The points of the lender's release order that this run keeps from going."""
         self.borrowers: dict[int, PlanRun] = {}
         self.leaving: list[Collection[int]] = []
         """The points of each step that is waiting for borrowers."""
         self._waiters = Waiters(self.loop)
+        self._callers = self._delivered = 0
 
     def start(self) -> None:
         live.runs[self.number] = self
@@ -140,7 +144,6 @@ class PlanRun(Run):
         await self._waiters.until(lambda: self.closed, lambda _: None)
 
     def wake(self) -> None:
-        """Have whoever waits on this run look again."""
         self._waiters.wake()
 
     def plain_results(self) -> dict[str, Any]:
@@ -161,11 +164,6 @@ class PlanRun(Run):
         super().abort(reason)
         if not self.settled:
             self._cancel_borrowers()
-
-    def after_release(self) -> None:
-        super().after_release()
-        if not self.settled:
-            self._waiters.wake()
 
     def _end_body(self) -> None:
         from_body = self.failures and self.failures[-1].phase == "body"

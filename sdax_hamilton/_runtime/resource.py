@@ -33,13 +33,14 @@ class Resource:
 class Handle:
     """One acquisition: it fills in the record, and keeps what the release will need."""
 
-    _manager: Any = None
-    _thread: OwnThread | None = None
+    __slots__ = ("_drill", "_manager", "_thread", "record", "resource")
 
     def __init__(self, resource: Resource, record: Acquisition[Any], drill: Drill | None) -> None:
         self.resource = resource
         self.record = record
         self._drill = drill
+        self._manager: Any = None
+        self._thread: OwnThread | None = None
 
     def acquiring_call(self, keywords: Sequence[str]) -> Function:
         """The node's call, made so that the raw result is recorded before a decorator sees it."""
@@ -64,7 +65,7 @@ class Handle:
         """Let go of everything, as a traceback may keep this object alive."""
         if self._thread:
             self._thread.end()
-        vars(self).clear()
+        del self.record, self._manager, self._drill, self._thread
 
     def _acquire(self, /, *args: Any, **kwargs: Any) -> Any:
         self.record._state = "acquiring"

@@ -9,7 +9,7 @@ from sdax_hamilton._runtime import live
 from sdax_hamilton._runtime.outcome import failures_from
 from sdax_hamilton._runtime.releases import Releases
 from sdax_hamilton._runtime.segment import RUN_SLOT
-from sdax_hamilton._runtime.waiting import GuardedTask
+from sdax_hamilton._runtime.waiting import GuardedTask, spawn
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Failure, Holding
 from sdax_hamilton.events import Event, Observer
@@ -27,20 +27,12 @@ class Run:
     Every change of state is a plain method call, so no task has to stay alive to drive cleanup.
     """
 
-    computing = True
-    """Until every node has finished or unwound."""
-    stopping = False
-    settled = False
-    """Cleanup has started, so `error` no longer changes."""
-    closed = False
-    error: BaseException | None = None
-    cancellation: BaseException | None = None
-    doomed_by: BaseException | None = None
-    """What the resources get as their `error` even if the run ends well."""
-    item: tuple[int, ...] = ()
-    drill: "Drill | None" = None
-    releases: Releases
-    _started = False
+    __slots__ = (
+        *("__weakref__", "program", "values", "number", "listeners", "loop", "item", "drill"),
+        *("computing", "stopping", "settled", "closed", "error", "cancellation", "doomed_by"),
+        *("unfinished", "failures", "retried", "records", "releases", "item_holdings"),
+        *("_readers", "_task", "_started"),
+    )
 
     def __init__(
         self, program: "Program", values: list[Any], number: int, listeners: list[Observer]
@@ -50,6 +42,18 @@ class Run:
         self.number = number
         self.listeners = listeners
         self.loop = asyncio.get_running_loop()
+        self.item: tuple[int, ...] = ()
+        self.drill: Drill | None = None
+        self.computing = True
+        """Until every node has finished or unwound."""
+        self.stopping = False
+        self.settled = False
+        """Cleanup has started, so `error` no longer changes."""
+        self.closed = False
+        self.error: BaseException | None = None
+        self.cancellation: BaseException | None = None
+        self.doomed_by: BaseException | None = None
+        """What the resources get as their `error` even if the run ends well."""
         self.unfinished = program.segment_count
         self.failures: list[Failure] = []
         self.retried: dict[str, tuple[BaseException, ...]] = {}
@@ -57,6 +61,7 @@ class Run:
         self.item_holdings: list[Holding] = []
         self._readers = program.readers.copy()
         self._task: GuardedTask | None = None
+        self._started = False
         if program.labels:
             self.records = {label: Acquisition(label) for label in program.labels}
             self.releases = Releases(self)
@@ -64,7 +69,7 @@ class Run:
     def start(self) -> None:
         """Have SDAX run the program, in a task of its own."""
         self.values[RUN_SLOT] = self
-        self._task = GuardedTask(self._compute(), self, "sdax-hamilton run")
+        self._task = spawn(self._compute(), self, "sdax-hamilton run")
 
     def stop(self, error: BaseException | None) -> None:
         """Begin to end, with the error as the verdict unless there is one already."""
@@ -112,7 +117,9 @@ class Run:
 
     def after_release(self) -> None:
         """Close, if that was the last release."""
-        if self.settled and (not self.program.labels or self.releases.complete):
+        if not self.settled:
+            self.wake()
+        elif not self.program.labels or self.releases.complete:
             self.closed = True
             self._on_close()
             self.values.clear()
@@ -120,6 +127,9 @@ class Run:
             self._task = None
             if self.program.labels:
                 self.releases.forget()
+
+    def wake(self) -> None:
+        """Have whoever waits on this run look again."""
 
     def earlier_attempts(self, name: str) -> tuple[BaseException, ...]:
         """What the node's attempts so far have raised."""

@@ -29,11 +29,9 @@ class GuardedTask(asyncio.Task[None]):
 
     __slots__ = ("exposed", "run")
 
-    def __init__(self, coroutine: Coroutine[Any, Any, None], run: "Run", name: str) -> None:
-        self.run = run
-        # Set while it runs users' code, whose timeouts and cancel scopes work by cancelling it.
-        self.exposed = False
-        super().__init__(coroutine, loop=run.loop, name=name)
+    run: "Run"
+    exposed: bool
+    """Set while it runs users' code, whose timeouts and cancel scopes work by cancelling it."""
 
     def cancel(self, msg: object = None) -> bool:
         if self.exposed and (self.get_loop().is_running() or self.run.closed):
@@ -45,6 +43,13 @@ class GuardedTask(asyncio.Task[None]):
     def interrupt(self) -> None:
         """Really cancel it."""
         super().cancel()
+
+
+def spawn(coroutine: Coroutine[Any, Any, None], run: "Run", name: str) -> GuardedTask:
+    """Start a task of the run."""
+    task = GuardedTask(coroutine, loop=run.loop, name=name)
+    task.run, task.exposed = run, False
+    return task
 
 
 class Waiters:

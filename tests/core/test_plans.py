@@ -31,7 +31,7 @@ def test_the_exports():
 
 def test_importing_loads_nothing_heavy():
     heavy = "{'hamilton', 'IPython', 'ipywidgets', 'graphviz', 'numpy', 'cloudpickle'}"
-    code = f"import sys, sdax_hamilton; print(sorted({heavy} & set(sys.modules)))"
+    code = f"import sys; from sdax_hamilton import *; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
@@ -246,3 +246,21 @@ async def test_a_recursive_alias_is_checked_to_any_depth():
     with pytest.raises(ExceptionGroup) as caught:
         await plan_of(source, ["grown"])[1].execute()
     assert caught.group_contains(TypeError, match=r"\[0\]\[0\]\[0\]\[0\]\[1\]")
+
+
+@pytest.mark.parametrize("first", ["sdax_hamilton", "hamilton.function_modifiers"])
+def test_a_saver_may_have_a_postponed_annotation_whichever_is_imported_first(first):
+    code = f"""
+from __future__ import annotations
+import {first}, sdax_hamilton
+from hamilton.function_modifiers import InvalidDecoratorException, datasaver
+def receipt() -> dict: return {{"saved": 1}}
+def wrong() -> int: ...
+print(sdax_hamilton.Driver(datasaver()(receipt)).prepare(["receipt"]).execute_sync())
+try:
+    datasaver()(wrong)
+except InvalidDecoratorException:
+    print("refused")
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.splitlines() == ["{'receipt': {'saved': 1}}", "refused"]
