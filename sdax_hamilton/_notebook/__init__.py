@@ -14,5 +14,4 @@ def protect_runs() -> None:
     """Make runs answer the stop button and end with the kernel, extension or not."""
     if live.guard is None and (shell := get_ipython()) is not None:
         live.guard = stop_button.guard
-        if kernel := getattr(shell, "kernel", None):
-            kernel_exit.abort_before_shutdown(kernel)
+        kernel_exit.abort_before_exit(shell)

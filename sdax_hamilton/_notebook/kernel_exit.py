@@ -1,10 +1,12 @@
-"""Aborts what is open when the kernel is shut down or restarted.
+"""Aborts what is open when a kernel shuts down or a terminal exits.
 
-Interpreter exit is too late for that: by then the kernel has killed its child processes, which may
-be resources. `exit()` does not come this way, and is left to the runtime's own hook.
+Interpreter exit is too late for both. By then a kernel has killed its child processes, which may be
+resources, and a terminal has emptied the namespace that shutdowns use. `exit()` in a kernel does
+neither, and is left to the runtime's own hook.
 """
 
 import asyncio
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -15,20 +17,28 @@ _GRACE = 2.0
 """Jupyter terminates a kernel 2.5 seconds after it asked it to shut down."""
 
 
-def abort_before_shutdown(kernel: Any) -> None:
-    """Have the kernel drain cleanup before it answers a request to shut down."""
+def abort_before_exit(shell: Any) -> None:
+    """Have the shell drain cleanup before it ends."""
+    kernel, process_id = getattr(shell, "kernel", None), os.getpid()
+
+    def leave(original: Callable[[], None]) -> None:
+        live.abort_everything(process_id)
+        original()
 
     async def shut_down(original: Callable[..., Any], restart: bool) -> Any:
-        await _abort_everything()
+        await _abort_on_every_loop()
         for warning in _unfinished():
             # This is the server's console. No notebook is listening any more.
             kernel.log.warning("sdax-hamilton: %s", warning)
         return await result_of(original, restart)
 
-    wrap(kernel, "do_shutdown", shut_down)
+    if kernel:
+        wrap(kernel, "do_shutdown", shut_down)
+    else:
+        wrap(shell, "_atexit_once", leave)
 
 
-async def _abort_everything() -> None:
+async def _abort_on_every_loop() -> None:
     loops = {run.loop for run in list(live.runs.values()) if run.loop.is_running()}
     endings = [
         asyncio.run_coroutine_threadsafe(live.abort_all("the kernel is shutting down"), loop)

@@ -11,27 +11,29 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import takewhile
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
-from sdax_hamilton._runtime import live
+from sdax_hamilton._runtime import fan_out, live
+from sdax_hamilton._runtime.attempt import attempt, call_within
 from sdax_hamilton._runtime.blocking import block_on
 from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._runtime.resource import Handle
+from sdax_hamilton._runtime.segment import Segment
 
 _Interrupt = type(
     "KeyboardInterrupt", (KeyboardInterrupt, asyncio.CancelledError), {"__module__": "builtins"}
 )
 """A plain `KeyboardInterrupt` that ends a task stops the loop, and with it the kernel."""
 
-_CALLERS_OF_NODES = {
-    "Segment.run",
-    "call_within",
-    "Holder._call_and_record",
-    "Holder._call_and_record_inline",
-    "Holder._note_when_done",
-    "_awaited",
+_CALLERS_OF_USERS_CODE = {
+    function.__code__
+    for function in (
+        *(Segment.run, call_within, fan_out._awaited),
+        *(Handle._acquire, Handle._acquire_async, Handle._note_when_done),
+    )
 }
-_RELEASE = "Holder._release"
+_UNDER_NODES_ONLY = {Segment.run.__code__, attempt.__code__}
 _MACHINERY = {"sdax_hamilton", "sdax", "asyncio", "anyio", "contextlib", "nest_asyncio2"}
 
 
@@ -79,7 +81,8 @@ class _Handler:
             task = asyncio.current_task()
             return task is not None and task in (cell, *(run.body for run in self.waits.values()))
         is_awaited = any(run in self.waits.values() for run in live.runs_waiting_for_this_task())
-        return is_awaited and ours[0] in _CALLERS_OF_NODES and _RELEASE not in ours
+        is_node = ours[0] in _CALLERS_OF_USERS_CODE and not _UNDER_NODES_ONLY.isdisjoint(ours)
+        return is_awaited and is_node
 
     def _interrupt_runs(self, interrupt: BaseException) -> None:
         # This may be in the middle of the runtime's own work, so the loop does the stopping.
@@ -130,11 +133,11 @@ def _is_under_execute_sync(frame: FrameType | None) -> bool:
     return any(each.f_code is block_on.__code__ for each in _outward_from(frame))
 
 
-def _our_frames(frame: FrameType) -> list[str]:
-    """The names of the runtime's functions on the current task's stack, innermost first."""
+def _our_frames(frame: FrameType) -> list[CodeType]:
+    """The runtime's functions on the current task's stack, innermost first."""
     in_task = takewhile(lambda f: f.f_code.co_qualname != "Handle._run", _outward_from(frame))
     return [
-        each.f_code.co_qualname
+        each.f_code
         for each in in_task
         # The front end's wrappers only pass a node's call on.
         if _package(each) == "sdax_hamilton" and "._hamilton." not in each.f_globals["__name__"]

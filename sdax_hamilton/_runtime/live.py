@@ -64,10 +64,11 @@ def abort_at_exit() -> None:
     # These hooks run last in, first out, so thread pools must have registered theirs already.
     import concurrent.futures.thread  # noqa: F401
 
-    threading._register_atexit(_abort_everything, os.getpid())  # type: ignore[attr-defined]
+    threading._register_atexit(abort_everything, os.getpid())  # type: ignore[attr-defined]
 
 
-def _abort_everything(process_id: int) -> None:
+def abort_everything(process_id: int) -> None:
+    """Abort every run and wait, unless this is a fork of that process."""
     if process_id != os.getpid():
         return
     reason = "the interpreter is exiting"
