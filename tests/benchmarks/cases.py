@@ -125,14 +125,12 @@ def cases(size):
         {"reference": 2},
         measure="build",
     )
-    yield Case(
-        "import",
-        "`import sdax_hamilton`",
-        _same(chain(1).source()),
-        chain(1).expected(),
-        {"reference": 10},
-        measure="start",
-    )
+    for name, statement, goals in [
+        ("import", "import sdax_hamilton", {"reference": 10}),
+        ("import-driver", "from sdax_hamilton import Driver", {}),
+    ]:
+        texts = _same(f"{chain(1).source()}STATEMENT = {statement!r}")
+        yield Case(name, f"`{statement}`", texts, chain(1).expected(), goals, measure="start")
     length = size(50_000_000)
     yield Case(
         "memory",

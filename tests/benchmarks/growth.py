@@ -140,7 +140,8 @@ TABLES = [
     (
         "Time and peak memory for each node",
         "`deep` is a sync chain, and `wide` async nodes side by side. `dense` has as many layers "
-        "as nodes in a layer, fully connected; its figures are for each edge. `resources` is "
+        "as nodes in a layer, fully connected; its figures are for each edge, and it stops at "
+        "a million. `resources` is "
         "layers of 10, each node with a shutdown. `diamonds` is unrelated diamonds of four async "
         "nodes. A run includes its release. Memory at 100,000 nodes needs `--weigh-all`.",
         ["Nodes", "Edges", "`Driver`", "Memory", "`prepare`", "Memory", "Run", "Memory"],

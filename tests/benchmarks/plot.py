@@ -26,9 +26,8 @@ def draw(results, path):
         ratios = {y: f[peer] / f["ours"] for y, (_, f) in enumerate(results) if peer in f}
         if ratios:
             label = CONTENDERS[peer][0]
-            axes.scatter(
-                list(ratios.values()), list(ratios), 48, colour, marker=marker, label=label
-            )
+            style = {"marker": marker, "label": label, "zorder": 2 + (peer == "reference")}
+            axes.scatter(list(ratios.values()), list(ratios), 48, colour, **style)
     goals = {y: c.goals["reference"] for y, (c, _) in enumerate(results) if "reference" in c.goals}
     goals = {y: goal for y, goal in goals.items() if goal > 1}
     label = f"Goal against {CONTENDERS['reference'][0]}"

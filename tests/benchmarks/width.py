@@ -30,7 +30,7 @@ async def measure(name, size, rounds):
         gc.collect()
         first, result = await timed(call, at_least=0)
         verify(name, result, expected)
-        return first, (await best(call, rounds))[0]
+        return first, min(first, (await best(call, rounds))[0])
 
 
 def _in_script(jobs, options):
@@ -81,7 +81,7 @@ def report(options):
         costs = [duration(cost) for first, least in pairs for cost in (first, least, least / size)]
         rows.append([USES[name].title, f"`{name}`", f"{size:,} {USES[name].units}", *costs])
     places = [title for place in figures for title in (f"First in a {place}", "Best", "Each")]
-    note = '"Best" is of the calls that follow the first, in a loop. "Each" is that over the size.'
+    note = '"Best" is of many calls in a loop. "Each" is that over the size.'
     print_table("Other uses", ["Work", "Case", "Size", *places], rows, note)
     if "cell" in figures:
         row = ["`%load_ext` in a new kernel", "`load-ext`", duration(figures["cell"]["load-ext"])]

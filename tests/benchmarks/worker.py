@@ -11,9 +11,7 @@ from tests.benchmarks.contenders import CONTENDERS
 from tests.benchmarks.timer import result_of, timed, verify, weighed
 from tests.flows import build
 
-_TIME_IMPORT = (
-    "from time import perf_counter as now; t = now(); import sdax_hamilton; print(now() - t)"
-)
+_TIME_IMPORT = "from time import perf_counter as now; t = now(); {}; print(now() - t)"
 
 
 class Entry:
@@ -42,7 +40,8 @@ class Entry:
         return (await weighed(self._call))[0]
 
     async def start(self):
-        return float(subprocess.check_output([sys.executable, "-E", "-c", _TIME_IMPORT]))
+        program = _TIME_IMPORT.format(build(self._source).STATEMENT)
+        return float(subprocess.check_output([sys.executable, "-E", "-c", program]))
 
 
 async def _serve(contender):
