@@ -170,7 +170,7 @@ TABLES = [
 
 
 async def _rows(cases, options):
-    _plan(shapes.chain(1).source())  # The first Driver imports Hamilton.
+    _plan(shapes.chain(1).source())  # Lazy imports are no part of the first figure.
     return [
         [f"`{name}`", *row]
         for name, rows_of in cases.items()
