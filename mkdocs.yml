@@ -1,0 +1,50 @@
+site_name: sdax-hamilton
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            filters: ["!^_"]
+nav:
+  - index.md
+  - Running:
+      - plans.md
+      - lifecycle.md
+      - policies.md
+      - failures.md
+      - endings.md
+      - types.md
+      - fan-out.md
+      - drill.md
+  - In a notebook:
+      - notebook.md
+      - inspector.md
+      - drawing.md
+  - In a service:
+      - services.md
+      - executors.md
+      - observing.md
+  - Reference:
+      - api.md
+      - coming-from-hamilton.md
+      - comparison.md
+      - performance.md
+      - limits.md
+      - architecture.md
+      - contributing.md

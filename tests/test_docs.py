@@ -1,0 +1,50 @@
+"""Runs the examples of each page, in order, as the cells of one IPython shell."""
+
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = re.compile(r"^```i?python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    ran = subprocess.run(
+        [sys.executable, __file__, page], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_every_public_name_has_a_docstring():
+    import sdax_hamilton
+    from sdax_hamilton import events, testing
+
+    undocumented = []
+    for module in (sdax_hamilton, events, testing):
+        for name in module.__all__:
+            public = getattr(module, name)
+            members = vars(public).items() if inspect.isclass(public) else ()
+            for part, value in [(name, public), *members]:
+                is_code = inspect.isfunction(value) or isinstance(value, property | type)
+                if is_code and not part.startswith("_") and not value.__doc__:
+                    undocumented.append(f"{name}.{part}")
+    assert undocumented == []
+
+
+if __name__ == "__main__":
+    from IPython.core.interactiveshell import InteractiveShell
+
+    examples = EXAMPLE.findall(Path(sys.argv[1]).read_text())
+    shell = InteractiveShell.instance()
+    for example in examples:
+        if not shell.run_cell(example, store_history=True).success:
+            sys.exit(f"This example failed:\n{example}")
