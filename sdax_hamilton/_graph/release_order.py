@@ -30,12 +30,12 @@ class ReleaseOrder:
             elif beneath:
                 (rests_on[name],) = beneath
 
-    def with_all_above(self, resource: str) -> set[int]:
-        """The resource's point, and every point that must go before it."""
+    def with_all_above(self, resource: str, besides: Container[int] = ()) -> set[int]:
+        """The resource's point, and all that must go before it, short of those `besides`."""
         found = {self.point_of[resource]}
         unvisited = list(found)
         while unvisited:
-            new = set(self.above[unvisited.pop()]) - found
+            new = {point for point in self.above[unvisited.pop()] if point not in besides} - found
             found |= new
             unvisited.extend(new)
         return found

@@ -1,7 +1,7 @@
 """The ways to end an open run, or a part of it, from any task."""
 
 import asyncio
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from sdax_hamilton._runtime import live
@@ -41,23 +41,21 @@ async def abort(run: PlanRun) -> None:
     await _end(run, lambda: run.abort("abort() was called"))
 
 
-def release_order(run: PlanRun) -> list[str]:
+def release_order(run: PlanRun) -> Iterator[str]:
     """The nodes whose resources are held and not yet on their way out, dependents first."""
     if run.closed or not run.records:
-        return []
-    point_of, due = run.selection.top.release.point_of, run.releases.due
-    return [
-        name
-        for name in reversed(point_of)
-        if name in run.releases.holders
-        and not any(point_of[name] in going for going in (due, *run.leaving))
-    ]
+        return
+    resource_at = run.selection.top.release.resource_at
+    for point in run.releases.not_due():
+        name = resource_at[point]
+        if name and name in run.releases.holders and not any(point in s for s in run.leaving):
+            yield name
 
 
 async def step(run: PlanRun) -> str | None:
     """Release the next resource, if there is one, and return its node's name."""
     _refuse_outside_body(run, "step")
-    name = next(iter(release_order(run)), None)
+    name = next(release_order(run), None)
     if name is not None:
         await release(run, name)
     return name
@@ -71,7 +69,7 @@ async def release(run: PlanRun, name: str) -> None:
     if not run.opened:
         raise RuntimeError(f"Cannot release {name!r} while nodes are running. Abort the run.")
     order = run.selection.top.release
-    points = order.with_all_above(name)
+    points = order.with_all_above(name, besides=run.releases.due)
     cancelled: list[object] = []
     run.leaving.append(points)
     try:

@@ -66,6 +66,7 @@ class Placement:
         async def call_elsewhere(*args: Any, **kwargs: Any) -> Any:
             call = partial(function, *args, **kwargs)
             executor = self._executor or _shared_threads(os.getpid())
+            submit: Callable[[], Future[Any]]
             if not self.is_remote:
                 submit = partial(executor.submit, contextvars.copy_context().run, timed, call)
                 return await _join(submit, "Node", name, timeout, may_withdraw=True)

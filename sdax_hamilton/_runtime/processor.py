@@ -48,7 +48,13 @@ class Processor:
                 retryable_exceptions=(Again,),
             )
             builder.add_task(sdax.AsyncTask(name, call), tuple(names[i] for i in job.after))
-        self.process: Callable[[Any], Awaitable[None]] = builder.build().process_tasks
+        self._processor = builder.build()
+
+    async def process(self, context: object) -> None:
+        """Run the jobs. All are in SDAX's first phase, so its others need not be entered."""
+        phases = self._processor.open(context)
+        await phases.run_next()
+        phases.raise_failures()
 
 
 def _spread_out(jobs: Sequence[Job]) -> list[Job]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,21 +18,15 @@ class Releases:
     """The progress of one run through its `ReleaseOrder`."""
 
     __slots__ = (
-        "_alarm",
-        "_blame",
-        "_blockers",
-        "_order",
-        "_run",
-        "due",
-        "gone",
-        "holders",
-        "since",
+        *("holders", "due", "gone", "since"),
+        *("_run", "_order", "_blockers", "_blame", "_alarm", "_top"),
     )
 
     def __init__(self, run: "Run") -> None:
         self._run = run
         self._order = run.program.level.release
         self._blockers = list(map(len, self._order.above))
+        self._top = len(self._blockers) - 1
         self._blame: dict[int, BaseException] = {}
         self._alarm: asyncio.TimerHandle | None = None
         self.holders: dict[str, Holder] = {}
@@ -48,9 +42,17 @@ class Releases:
         """Whether every point has gone."""
         return len(self.gone) == len(self._blockers)
 
+    def not_due(self) -> Iterator[int]:
+        """The points that are to stay for now, from the top down."""
+        top = self._top
+        while top in self.due:
+            top -= 1
+        self._top = top
+        return (point for point in range(top, -1, -1) if point not in self.due)
+
     def start(self, points: Iterable[int] | None, verdict: BaseException | None) -> None:
         """Make the points due, or all of them. They must include every point above them."""
-        wanted = reversed(range(len(self._blockers))) if points is None else points
+        wanted = range(self._top, -1, -1) if points is None else points
         new = [point for point in wanted if point not in self.due]
         self.due.update(dict.fromkeys(new, verdict))
         self._give_turns([point for point in new if not self._blockers[point]])

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from sdax_hamilton._runtime import live
 from sdax_hamilton._runtime.releases import Releases
 from sdax_hamilton._runtime.waiting import Waiters
 from tests.model.scenario import random_scenario
@@ -54,6 +55,7 @@ def test_the_model_notices_a_broken_cancellation_shield(monkeypatch):
         return await until(waiters, lambda: (cancelled and is_caller) or condition(), note)
 
     until = Waiters.until
+    monkeypatch.setattr(live, "runs", {})
     monkeypatch.setattr(Waiters, "until", give_way_to_cancellation)
     with pytest.raises(AssertionError, match=r"tasks left|leaked"):
         explore_until_it_fails()
