@@ -14,7 +14,10 @@ _SLOW = 0.5
 _MOST_DISPLAYS = 3
 _MOST_PENDING = 8
 _MOST_QUICK_RUNS = 20
-"""After so many of one plan, its runs go unwatched and at full speed, until one is slow."""
+"""After so many of one plan, its runs go unwatched and at full speed, until one is slow.
+
+That one has no history to show, so it is only listed, as by `%scopes`.
+"""
 
 
 class Display(Protocol):
@@ -38,9 +41,12 @@ class _Pending(NamedTuple):
 class Board:
     """The displays of one cell. Hold the painter's lock to use it."""
 
-    def __init__(self, make_display: Callable[[Watch], Display]) -> None:
+    def __init__(
+        self, make_display: Callable[[Watch], Display], list_run: Callable[[PlanRun], None]
+    ) -> None:
         self.is_finished = False
         self._make_display = make_display
+        self._list_run: Callable[[PlanRun], None] | None = list_run
         self._displays: list[Display] = []
         self._pending: dict[int, _Pending] = {}
         self._quick_runs: Counter[tuple[str, ...]] = Counter()
@@ -76,6 +82,9 @@ class Board:
                 self._quick_runs[outputs] = 0
                 if watch and (place := self._place_for(outputs)):
                     place(watch)
+                elif not watch and self._list_run and (run := live.runs.get(number)):
+                    self._list_run(run)
+                    self._list_run = None
         return 0
 
     def finish(self) -> None:

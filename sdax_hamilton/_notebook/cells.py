@@ -47,8 +47,15 @@ class Cell:
         left = [n for n, task in self._openers.items() if n in live.runs and task and task.done()]
         info = result.info if result else self.info
         if left and info:
+            _forget_closed()
             _left_open.setdefault(key_of(info.cell_id, info.raw_cell or ""), []).extend(left)
         self._openers.clear()
+
+
+def _forget_closed() -> None:
+    for key, numbers in list(_left_open.items()):
+        if live.runs.keys().isdisjoint(numbers):
+            del _left_open[key]
 
 
 def current() -> Cell | None:

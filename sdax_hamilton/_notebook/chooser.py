@@ -13,7 +13,6 @@ from sdax_hamilton._plain_text import one_line
 from sdax_hamilton.acquisition import Acquisition
 
 _MOST_CHOICES = 2_000
-_PROMPT = "Choose a resource…"
 
 
 class Chooser:
@@ -24,14 +23,19 @@ class Chooser:
         self._on_change = on_change
         self.show(watch)
         make = output.make
-        self._list = make(ipywidgets.Dropdown, css="width:220px;margin:2px 4px 2px 0")
+        self._list = make(
+            ipywidgets.Dropdown, css="width:220px;margin:2px 4px 2px 0", options=self._options()
+        )
         self._release = make(
             ipywidgets.Button,
             css="width:auto",
             description="Release this",
+            disabled=True,
             tooltip="Release it as a success, after whatever depends on it",
         )
-        self._reveal = make(ipywidgets.Button, css="width:auto", description="Show value")
+        self._reveal = make(
+            ipywidgets.Button, css="width:auto", description="Show value", disabled=True
+        )
         self._details = make(ipywidgets.HTML, css="margin:0")
         row = make(ipywidgets.HBox, self._list, self._release, self._reveal)
         self.widget = make(ipywidgets.VBox, row, self._details)
@@ -58,11 +62,8 @@ class Chooser:
     def paint(self, may_release: bool) -> None:
         """Bring the widgets up to date."""
         history, change = self._watch.history, self._output.change
-        nodes = history.selection.nodes
-        listed = islice(history.resources, _MOST_CHOICES)
-        options = ((_PROMPT, ""), *((one_line(nodes[name].label, 60), name) for name in listed))
-        if self._list.options != options:
-            change(self._list, options=options, index=0, disabled=len(options) == 1)
+        if self._list.options != (options := self._options()):
+            change(self._list, options=options, index=0)
         name, record = self.chosen, self._record()
         value = self._value[1] if self._value and self._value[0] == name else ""
         is_held = record is not None and record.state == "held"
@@ -72,7 +73,14 @@ class Chooser:
             description="Hide value" if value else "Show value",
             disabled=not (is_held or value),
         )
-        change(self._details, value=pages.resource(history, name, record, value) if name else "")
+        details = name and pages.resource(history, name, self._watch.verdicts.get(name), value)
+        change(self._details, value=details or "")
+
+    def _options(self) -> tuple[tuple[str, str], ...]:
+        history = self._watch.history
+        nodes, listed = history.selection.nodes, islice(history.resources, _MOST_CHOICES)
+        prompt = "Choose a resource…" if history.resources else "No resources"
+        return (prompt, ""), *((one_line(nodes[name].label, 60), name) for name in listed)
 
     def _record(self) -> Acquisition[Any] | None:
         run, name = self._watch.run, self.chosen

@@ -78,14 +78,15 @@ class Inspector:
         self._title = make(ipywidgets.HTML, css="flex:1 1 auto;margin:0")
         self._step = self._button("Step", "Release the next resource, as a success", Scope.step)
         self._close = self._button("Close", "End as a success: shutdowns commit", Scope.aclose)
-        self._abort = self._button("Abort", "End as a cancellation: they roll back", Scope.abort)
+        self._abort = self._button("Cancel", "End as a cancellation: they roll back", Scope.abort)
         self._pages = {tab: make(ipywidgets.HTML, css="margin:0") for tab in _TABS}
         self._chooser = Chooser(self._output, self.watch, self._nudge)
         table, *others = self._pages.values()
         resources = make(ipywidgets.VBox, table, self._chooser.widget)
         self._tabs = make(ipywidgets.Tab, resources, *others, titles=_TABS)
         self._tabs.observe(lambda _: self._nudge(), "selected_index")
-        head = make(ipywidgets.HBox, self._title, self._step, self._close, self._abort)
+        buttons = self._step, self._close, self._abort
+        head = make(ipywidgets.HBox, self._title, *buttons, css="align_items:center")
         self._root = make(ipywidgets.VBox, head, self._tabs, _dom_classes=["sdax-inspector"])
 
     def _button(self, label: str, tooltip: str, action: Callable[[Scope], Awaitable[Any]]) -> Any:
@@ -93,8 +94,10 @@ class Inspector:
             self.watch.act(action)
             self._nudge()
 
-        css = "width:80px;flex:0 0 auto"
-        button = self._output.make(ipywidgets.Button, css=css, description=label, tooltip=tooltip)
+        css, not_yet = "width:80px;flex:0 0 auto", action is not Scope.abort
+        button = self._output.make(
+            ipywidgets.Button, css=css, description=label, tooltip=tooltip, disabled=not_yet
+        )
         button.on_click(click)
         return button
 
@@ -204,12 +207,13 @@ class Inspector:
         history = self.watch.history
         markup = pages.title(history.selection.outputs) + self._page("Resources")
         if whole:
+            nodes = history.selection.nodes
             details = {
-                history.selection.nodes[name].label: pages.resource(history, name, None)
+                nodes[name].label: pages.resource(history, name, self.watch.verdicts.get(name))
                 for name in islice(history.resources, _MOST_SAVED_RESOURCES)
             }
             chosen = self._chooser.chosen
-            label = history.selection.nodes[chosen].label if chosen else None
+            label = nodes[chosen].label if chosen else None
             folded = {
                 "Resources": pages.sections(details, label),
                 "Graph": self._has_layout() and self._page("Graph"),

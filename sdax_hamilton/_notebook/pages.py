@@ -69,18 +69,16 @@ def scope_text(outputs: Iterable[str], run: PlanRun | None) -> str:
     return one_line(f"{_phase(run)}: {listing(outputs)}{holding}", 400)
 
 
-def resource(history: History, name: str, record: Acquisition[Any] | None, value: str = "") -> str:
+def resource(history: History, name: str, error: str | None, value: str = "") -> str:
     """One resource: its record, its users, what it waits for, and its shutdown."""
     selection = history.selection
     node, track = selection.nodes[name], history.resources[name]
     assert node.cleanup is not None
-    facts = [f"has_value={track.has_value}", f"is_valid={track.is_valid}"]
-    if record is not None:
-        facts.append(f"error={None if record.error is None else describe(record.error)}")
+    facts = f"has_value={track.has_value}, is_valid={track.is_valid}, error={error}"
     users = (n.label for n in selection.nodes.values() if any(x.source == name for x in n.needs))
     rules = "".join(f" · {escaped(note)}" for note in policy_notes(node.cleanup.policy))
     rows = {
-        "record": f"{state_pill(track.state)} &nbsp;{span(MONO, escaped(', '.join(facts), 300))}",
+        "record": f"{state_pill(track.state)} &nbsp;{span(MONO, escaped(facts, 300))}",
         "used by": names(dict.fromkeys(users)) or "no node",
         "waiting for": _waiting_for(history, name),
         "policy": escaped(" · ".join(policy_notes(node.policy))),

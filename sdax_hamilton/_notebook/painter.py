@@ -8,8 +8,8 @@ from typing import Protocol
 
 _log = logging.getLogger("sdax_hamilton")
 
-_SHORTEST_PAUSE = 0.1
-_PAUSE_PER_MESSAGE = 0.06
+_SHORTEST_PAUSE = 0.15
+_PAUSE_PER_MESSAGE = 0.08
 """Keeps all displays together under 20 messages a second."""
 _PAUSE_PER_SECOND_OF_WORK = 40
 

@@ -5,6 +5,7 @@ the loop happens to be, and cancels nothing. Neither gets a blocking node to end
 """
 
 import asyncio
+import importlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -20,6 +21,9 @@ from sdax_hamilton._runtime.blocking import block_on
 from sdax_hamilton._runtime.plan_run import PlanRun
 from sdax_hamilton._runtime.resource import Handle
 from sdax_hamilton._runtime.segment import Segment
+
+# The `signal` module's own wrappers would add half to the cost of a small run.
+_signal = importlib.import_module("_signal")
 
 _Interrupt = type(
     "KeyboardInterrupt", (KeyboardInterrupt, asyncio.CancelledError), {"__module__": "builtins"}
@@ -61,16 +65,15 @@ class _Handler:
         if self._is_in_users_code(frame, cell):
             # Each other run would block in its turn, before the cell's cancellation reached it.
             for run in list(self.waits.values()):
-                if run.computing:
+                if run.computing or run.body is asyncio.current_task():
                     _stop(run, interrupt)
             raise interrupt
 
     def release(self, wait: object) -> None:
         """A wait has ended. The shell may have put back a handler of its own meanwhile."""
         del self.waits[wait]
-        installed: object = signal.getsignal(signal.SIGINT)
-        if not self.waits and installed is self:
-            signal.signal(signal.SIGINT, self.previous)
+        if not self.waits and _signal.getsignal(signal.SIGINT) is self:
+            _signal.signal(signal.SIGINT, self.previous)
 
     def _is_in_users_code(self, frame: FrameType | None, cell: object) -> bool:
         """Whether that is a node, a block or the cell itself: never a shutdown, nor our code."""
@@ -95,12 +98,12 @@ def guard(run: PlanRun) -> Callable[[], None] | None:
     """Answer interrupts for the run, until the result is called."""
     if threading.current_thread() is not threading.main_thread():
         return None
-    handler = signal.getsignal(signal.SIGINT)
+    handler = _signal.getsignal(signal.SIGINT)
     if not isinstance(handler, _Handler):
         if not callable(handler):  # As between a kernel's cells.
             return None
         handler = _Handler(handler)
-        signal.signal(signal.SIGINT, handler)
+        _signal.signal(signal.SIGINT, handler)
     wait = object()
     handler.waits[wait] = run
     return partial(handler.release, wait)

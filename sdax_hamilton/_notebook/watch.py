@@ -11,7 +11,7 @@ from sdax_hamilton._notebook import uncaught
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._runtime.plan_run import PlanRun
 from sdax_hamilton.errors import Report, report_of
-from sdax_hamilton.events import Event, RunEnded
+from sdax_hamilton.events import Event, ReleaseStarted, RunEnded
 from sdax_hamilton.scope import Scope
 
 Action = Callable[[Scope], Awaitable[Any]]
@@ -30,16 +30,20 @@ class Remote:
         self.notice = ""
         """Why the last click was refused."""
         self.failed_clicks = 0
+        self.verdicts: dict[str, str | None] = {}
+        """The `error` that each shutdown was given, in words."""
         self._last_report: Report | None = None
         self._action: Future[None] | None = None
         self._clicked_at = -_DOUBLE_CLICK
         run.listeners.append(self._listen)
+        if run.closed:  # On another thread, just now.
+            self.run = None
 
     @property
     def report(self) -> Report | None:
         """What has failed so far, if anything."""
         run = self.run
-        return (run and _report_of(run)) or self._last_report
+        return (run and _report_of(run, {})) or self._last_report
 
     @property
     def release_order(self) -> list[str]:
@@ -79,8 +83,10 @@ class Remote:
                 self.notice = describe(error)
 
     def _listen(self, event: Event) -> None:
-        if type(event) is RunEnded and self.run:
-            self._last_report = _report_of(self.run)
+        if type(event) is ReleaseStarted:
+            self.verdicts[event.node] = None if event.reason is None else describe(event.reason)
+        elif type(event) is RunEnded and self.run:
+            self._last_report = _report_of(self.run, self.run.plain_results())
             self.run = None
 
 
@@ -97,8 +103,8 @@ class Watch(Remote):
         self.now = run.loop.time
 
 
-def _report_of(run: PlanRun) -> Report | None:
+def _report_of(run: PlanRun, results: dict[str, Any]) -> Report | None:
     if not (failures := list(run.failures)):
         return None
     failures.sort(key=lambda failure: failure.exception is not run.error)
-    return Report(tuple(failures), run.plain_results(), run.holdings())
+    return Report(tuple(failures), results, run.holdings())

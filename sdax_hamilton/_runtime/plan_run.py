@@ -122,6 +122,8 @@ class PlanRun(Run):
                 first()
             await self._waiters.until(condition, note)
             if as_caller and self.cancellation is not None:
+                if isinstance(self.cancellation, KeyboardInterrupt):
+                    cancellations.clear()  # One press of the stop button caused both.
                 cancellations.append(self.cancellation)
             if cancellations or len(self.failures) > already:
                 self._raise(

@@ -1,0 +1,136 @@
+import os
+import re
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+from tests.notebook.kernels import ABORTED, COMMITTED, PRELUDE
+from tests.notebook.lab import CHROMIUM, TOUR, running_lab
+
+OPEN = "scope = await plan.open(inputs=AT_ONCE)"
+LOG = "print(LOG); LOG.clear()"
+HOSTILE = """
+def evil(session: dict) -> int:
+    raise ValueError("<img src=x onerror='window.hacked = 1'><script>window.hacked = 1</script>")
+
+await plan_of(evil).open()
+"""
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    if CHROMIUM is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no `chromium` on PATH.")
+    with running_lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+def row(outputs, name):
+    return outputs.locator(".sdax-table tr", has_text=re.compile(f"^{name}"))
+
+
+def press(outputs, label):
+    outputs.get_by_role("button", name=label, exact=True).first.click()
+
+
+def turn_to(outputs, tab):
+    outputs.get_by_role("tab", name=tab).click()
+
+
+def expect_picture(image):
+    expect(image).to_be_visible()
+    expect(image).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_the_tour_runs_and_reads_well_once_saved(lab):
+    lab.copy(TOUR)
+    with lab.open(TOUR.name) as notebook:
+        notebook.run_above("scope = await plan.open")
+        expect_picture(notebook.cell("plan.visualize()").locator(".sdax-graph img"))
+
+        table = notebook.start("scope = await plan.open")
+        expect(table).to_contain_text("download running")
+        expect(notebook.cell("scope = await plan.open")).to_contain_text("[*]")
+        expect(table).to_contain_text("7 of 7 nodes done")
+        expect(notebook.run('execute_fetchall("SELECT island')).to_contain_text("Biscoe")
+
+        press(table, "Close")
+        expect(table.get_by_role("button")).to_have_count(0)
+        for name in ("server", "client", "staging", "db"):
+            expect(row(table, name)).to_contain_text("released")
+
+        tree = notebook.run("broken.execute").locator(".sdax-tree").last
+        expect(tree).to_contain_text("root cause")
+        folded = tree.get_by_text(re.compile(r"core\.py:\d+")).first
+        expect(folded).to_be_hidden()
+        tree.get_by_text("frames in aiosqlite").click()
+        expect(folded).to_be_visible()
+        notebook.save()
+
+    (lab.folder / "untrusted.ipynb").write_text(
+        (lab.folder / TOUR.name).read_text().replace("five-minute", "short")
+    )
+    with lab.open("untrusted.ipynb", route="notebooks") as notebook:
+        table = notebook.cell("scope = await plan.open")
+        expect(row(table, "db")).to_contain_text("released")
+        table.get_by_text("Graph", exact=True).click()
+        expect_picture(table.locator(".sdax-graph img"))
+
+
+def test_every_button_and_tab(lab):
+    slow = "await plan.execute(inputs={'delay': 600})"
+    lab.write("all.ipynb", "%load_ext sdax_hamilton" + PRELUDE, OPEN, LOG, slow, "%scopes", HOSTILE)
+    with lab.open("all.ipynb") as notebook:
+
+        def expect_log(entries):
+            expect(notebook.run(LOG)).to_have_text(str(entries))
+
+        notebook.run_above(OPEN)
+        scope = notebook.run(OPEN)
+        turn_to(scope, "Graph")
+        expect_picture(scope.locator(".sdax-graph img"))
+        turn_to(scope, "Timeline")
+        expect(scope.get_by_text("critical path")).to_be_visible()
+        turn_to(scope, "Failures")
+        expect(scope.get_by_text("Nothing has failed")).to_be_visible()
+        turn_to(scope, "Resources")
+
+        scope.get_by_role("button", name="Step").dblclick()
+        expect(row(scope, "session")).to_contain_text("released")
+        expect(scope.get_by_role("button", name="Step")).to_be_enabled()
+        expect(row(scope, "pool")).to_contain_text("held")
+        scope.locator("select").select_option(label="pool")
+        press(scope, "Show value")
+        expect(scope).to_contain_text("hunter2")
+        notebook.save()
+        press(scope, "Hide value")
+        expect(scope).not_to_contain_text("hunter2")
+        press(scope, "Release this")
+        expect(row(scope, "pool")).to_contain_text("released")
+        press(scope, "Abort")
+        expect(scope).to_contain_text("aborted")
+        expect_log(COMMITTED)
+        (saved,) = nbformat.read(lab.folder / "all.ipynb", as_version=4).cells[1].outputs
+        assert "✓ released" in saved.data["text/plain"]
+        assert "<table" in saved.data["text/html"]
+        assert "hunter2" not in str(saved)
+
+        press(notebook.run(OPEN), "Close")
+        expect(scope).to_contain_text("closed")
+        expect_log(COMMITTED)
+
+        running = notebook.start(slow)
+        press(running, "Cancel")
+        expect(running).to_contain_text("Released: pool, session")
+        expect_log(ABORTED)
+
+        for label, entries in ("Close", COMMITTED), ("Abort", ABORTED):
+            notebook.run(OPEN)
+            listed = notebook.run("%scopes")
+            press(listed, label)
+            expect(listed).to_contain_text("closed")
+            expect_log(entries)
+
+        expect(notebook.run("def evil")).to_contain_text("<script>window.hacked = 1</script>")
+        assert notebook.page.evaluate("window.hacked") is None

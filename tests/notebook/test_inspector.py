@@ -1,0 +1,301 @@
+import re
+from datetime import timedelta
+
+import pytest
+
+from tests.notebook.kernels import ABORTED, COMMITTED, WIDGET
+
+OPEN = "scope = await plan.open(inputs=AT_ONCE)"
+GRAPH, TIMELINE = 1, 2
+
+
+def words(html):
+    return " ".join(re.sub(r"<[^>]*>|&nbsp;", " ", html).split())
+
+
+def sees(kernel, cell, text):
+    return kernel.until(lambda: text in words(kernel.shown(cell)))
+
+
+def test_open_shows_one_widget_with_a_static_table_beside_it(kernel):
+    cell = kernel.run(OPEN)
+
+    (output,) = cell.outputs
+    assert WIDGET in output
+    for html in (kernel.shown(cell), output["text/html"]):
+        assert "resource state has_value is_valid type attempts time held shutdown" in words(html)
+        assert "pool ● held yes yes list 1" in words(html)
+        assert "hunter2" not in html
+
+
+def test_the_table_changes_while_the_cell_awaits(kernel):
+    cell = kernel.start("await plan.open(inputs={'delay': 600})")
+
+    sees(kernel, cell, "2 of 3 nodes done")
+    sees(kernel, cell, "answer running for")
+    assert not cell.is_done
+    kernel.interrupt(cell)
+    assert "aborted" in words(kernel.finish(cell).html)
+
+
+@pytest.mark.parametrize(("label", "log"), [("Close", COMMITTED), ("Abort", ABORTED)])
+def test_a_button_ends_the_scope_and_leaves_static_html(kernel, label, log):
+    cell = kernel.run(OPEN)
+    button = kernel.button(cell, label)
+
+    kernel.press(button)
+    kernel.press(button)
+    kernel.until(lambda: cell.is_static and not kernel.widgets)
+    kernel.press(button)
+
+    assert kernel.value("LOG") == log
+    assert "pool ✓ released" in words(cell.html)
+    kernel.until(lambda: "data:image/svg+xml" in cell.html)
+    assert "critical path" in cell.html
+    assert "def close_pool" in cell.html
+    assert f"is_valid=True, error={log[0][1]}" in cell.html
+
+
+def test_a_double_click_steps_once(kernel):
+    cell = kernel.run(OPEN)
+    sees(kernel, cell, "next to release: session")
+    step = kernel.button(cell, "Step")
+
+    kernel.press(step)
+    kernel.press(step)
+    sees(kernel, cell, "next to release: pool")
+    kernel.button(cell, "Step")
+
+    assert kernel.value("LOG") == [("session", None)]
+    kernel.click(cell, "Abort")
+    kernel.until(lambda: cell.is_static)
+    assert kernel.value("LOG") == [("session", None), ("pool", "CancelledError")]
+
+
+def test_a_chosen_resource_is_explained_and_can_be_released(kernel):
+    cell = kernel.run(OPEN)
+
+    kernel.set(cell, "Dropdown", index=1)
+    sees(kernel, cell, "used by session waiting for the release of session")
+    sees(kernel, cell, "close_pool · timeout 5 s @shutdown(of=pool, timeout=5) def close_pool")
+    kernel.click(cell, "Release this")
+    sees(kernel, cell, "pool ✓ released")
+
+    assert kernel.value("(LOG, scope.closed)") == (COMMITTED, False)
+
+
+def test_a_value_is_shown_on_request_and_never_saved(kernel):
+    cell = kernel.run(OPEN)
+    kernel.set(cell, "Dropdown", index=1)
+    sees(kernel, cell, "used by")
+    assert "hunter2" not in kernel.shown(cell)
+
+    kernel.click(cell, "Show value")
+    sees(kernel, cell, "hunter2")
+    kernel.run("await scope.step()")
+    assert "hunter2" not in str(cell.outputs)
+    kernel.run("await scope.aclose()")
+    assert cell.is_static
+    assert "hunter2" not in str(cell.outputs)
+
+
+def test_a_release_that_fails_under_a_click_is_shown_in_the_widget(kernel):
+    cell = kernel.run("""
+        @contextlib.contextmanager
+        def lock(pool: list) -> Iterator[int]:
+            yield 1
+            raise OSError("stuck")
+
+        scope = await plan_of(lock).open()
+    """)
+
+    kernel.click(cell, "Step")
+    sees(kernel, cell, "releasing lock raised OSError : stuck")
+    assert "stuck" in kernel.run("%failures").text
+    kernel.click(cell, "Close")
+    kernel.until(lambda: cell.is_static)
+    assert "releasing lock raised OSError : stuck" in words(cell.html)
+
+
+def test_a_release_that_hangs_is_named_with_its_time(kernel):
+    cell = kernel.run("""
+        gate = asyncio.Event()
+
+        @contextlib.asynccontextmanager
+        async def lock(pool: list) -> AsyncIterator[int]:
+            yield 1
+            await gate.wait()
+
+        scope = await plan_of(lock).open()
+    """)
+
+    kernel.click(cell, "Close")
+    sees(kernel, cell, "lock ◐ releasing for")
+    kernel.run("gate.set()")
+    kernel.until(lambda: cell.is_static)
+
+
+def test_a_block_can_only_be_aborted(kernel):
+    cell = kernel.start("""
+        async with plan.open(inputs=AT_ONCE):
+            print("waiting", flush=True)
+            await asyncio.sleep(600)
+    """)
+
+    sees(kernel, cell, "in use by an async with block")
+    kernel.button(cell, "Abort")
+    buttons = [s for s in kernel.inside(cell).values() if s["_model_name"] == "ButtonModel"]
+    assert [button["description"] for button in buttons if not button["disabled"]] == ["Abort"]
+    kernel.interrupt(cell)
+    kernel.finish(cell)
+
+
+def test_a_click_during_another_cell_closes_the_scope(kernel):
+    cell = kernel.run(OPEN)
+    busy = kernel.start("print('waiting', flush=True); time.sleep(0.3)")
+    kernel.until(lambda: busy.printed)
+
+    kernel.click(cell, "Close")
+    kernel.until(lambda: cell.is_static)
+
+    assert kernel.value("LOG") == COMMITTED
+
+
+def test_a_quick_execute_shows_nothing(kernel):
+    assert kernel.run("_ = await plan.execute(inputs=AT_ONCE)").outputs == []
+
+
+def test_a_slow_execute_shows_its_table_even_while_a_node_blocks(kernel):
+    cell = kernel.start("""
+        def crunch(session: dict) -> int:
+            print("waiting", flush=True)
+            time.sleep(600)
+
+        await plan_of(crunch).execute()
+    """)
+
+    sees(kernel, cell, "crunch running")
+    kernel.interrupt(cell)
+    kernel.finish(cell)
+
+
+def test_a_loop_of_runs_shares_one_display(kernel):
+    kernel.updates.clear()
+    cell = kernel.run("""
+        for _ in range(100):
+            async with plan.open(inputs=AT_ONCE):
+                pass
+    """)
+
+    assert len(cell.outputs) == 1
+    assert cell.is_static
+    assert "closed 3 of 3 nodes done" in words(cell.html)
+    times = kernel.updates
+    assert all(b - a > timedelta(seconds=1) for a, b in zip(times, times[30:], strict=False))
+
+
+def test_a_run_that_hangs_after_many_quick_ones_is_listed(kernel):
+    cell = kernel.start("""
+        for delay in [0] * 25 + [600]:
+            await plan.execute(inputs={"delay": delay})
+    """)
+
+    sees(kernel, cell, "running answer holding pool , session")
+    kernel.interrupt(cell)
+    assert len(kernel.finish(cell).outputs) == 2
+
+
+def test_many_open_scopes_get_a_few_displays_and_a_count(kernel):
+    cell = kernel.run("scopes = [await plan.open(inputs=AT_ONCE) for _ in range(50)]")
+
+    assert len(cell.outputs) == 3
+    assert "47 more" in cell.printed
+
+
+def test_runs_in_the_background_or_in_a_node_draw_nothing(kernel):
+    first = kernel.run("""
+        go = asyncio.Event()
+
+        async def serve():
+            await go.wait()
+            async with plan.open(inputs=AT_ONCE):
+                pass
+
+        async def nested() -> int:
+            async with plan.open(inputs=AT_ONCE) as values:
+                return values["answer"]
+
+        server = asyncio.create_task(serve())
+    """)
+    second = kernel.run("go.set(); await server; _ = await plan_of(nested).execute()")
+
+    assert first.outputs == second.outputs == []
+    assert kernel.value("LOG") == COMMITTED * 2
+
+
+def test_closed_scopes_leave_no_value_widget_or_thread(kernel):
+    kernel.run("""
+        import threading, weakref
+        class Blob: ...
+        blobs = weakref.WeakSet()
+
+        @contextlib.contextmanager
+        def blob() -> Iterator[Blob]:
+            blobs.add(made := Blob())
+            yield made
+
+        blob_plan = plan_of(blob)
+    """)
+
+    for _ in range(5):
+        kernel.run("scope = await blob_plan.open()")
+        kernel.run("await scope.aclose(); del scope")
+    kernel.run("for _ in range(1000): await (await blob_plan.open()).aclose()")
+
+    assert kernel.widgets == {}
+    painters = "[t.name for t in threading.enumerate() if t.name.startswith('sdax')]"
+    kernel.until(lambda: kernel.value(painters) == [])
+    assert kernel.value("(gc.collect(), len(blobs))[1]") == 0
+
+
+def test_hostile_text_stays_text(kernel):
+    cell = kernel.run(r"""
+        EVIL = "<script>alert('x')</script> \" : \\ \n Ж " + "x" * 1_000_000
+
+        class Loud:
+            def __repr__(self):
+                return EVIL
+
+        class Mute:
+            def __repr__(self):
+                raise ValueError(EVIL)
+
+        Loud.__name__ = EVIL
+
+        @contextlib.contextmanager
+        def loud() -> Iterator[Loud]:
+            yield Loud()  # </div><script>
+
+        @contextlib.contextmanager
+        def mute(loud: Loud) -> Iterator[Mute]:
+            yield Mute()
+            raise ValueError(EVIL)
+
+        mute.__name__ = "<script>mute"
+        scope = await plan_of(mute, loud).open()
+    """)
+
+    for index, text in (1, "value &lt;script&gt;alert"), (2, "repr() raised ValueError"):
+        kernel.set(cell, "Dropdown", index=index)
+        kernel.click(cell, "Show value")
+        sees(kernel, cell, text)
+        assert "<script" not in kernel.shown(cell)
+        assert len(kernel.shown(cell)) < 50_000
+    for tab, text in (GRAPH, "data:image/svg"), (TIMELINE, "critical path"):
+        kernel.set(cell, "Tab", selected_index=tab)
+        kernel.until(lambda text=text: text in kernel.shown(cell))
+    kernel.click(cell, "Close")
+    kernel.until(lambda: cell.is_static)
+    assert "Not released" in cell.html
+    assert "<script" not in cell.html
+    assert len(cell.html) < 100_000
