@@ -12,9 +12,10 @@ cd "$scratch"
 
 "$python" -m venv builder
 builder/bin/pip install --quiet jupyter-repo2docker
-builder/bin/repo2docker --no-build --user-name jovyan --user-id 1000 repo > Dockerfile
-for step in "${python#python}" binder/requirements.txt binder/postBuild; do
-    grep -qF "$step" Dockerfile || { echo "repo2docker did not pick up $step" >&2; exit 1; }
+builder/bin/repo2docker --no-build --user-name jovyan --user-id 1000 repo > recipe 2>&1 ||
+    { cat recipe >&2; exit 1; }
+for step in "python=${python#python}" binder/requirements.txt binder/postBuild; do
+    grep -qF "$step" recipe || { echo "repo2docker did not pick up $step" >&2; exit 1; }
 done
 
 "$python" -m venv image

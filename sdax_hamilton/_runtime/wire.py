@@ -5,7 +5,6 @@ All of it goes through cloudpickle, so that functions and classes defined in a c
 
 import contextlib
 import io
-import os
 import sys
 import threading
 import traceback
@@ -84,9 +83,9 @@ def _serve(payload: bytes, name: str, _call_id: str) -> _Reply:
 
 def _dump_exception(error: BaseException) -> bytes:
     # Pickling drops the traceback, and the failure tree shows notes.
-    for frame in traceback.extract_tb(error.__traceback__)[-1:]:
-        place = f"{os.path.basename(frame.filename)}:{frame.lineno} in {frame.name}"
-        vars(error).setdefault("__notes__", []).append(f"raised on a worker, at {place}")
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    place = f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_name}"
+    vars(error).setdefault("__notes__", []).append(f"raised on a worker, at {place}")
     try:
         payload: bytes = cloudpickle.dumps(error)
         cloudpickle.loads(payload)

@@ -199,8 +199,10 @@ def test_a_worker_that_dies_fails_its_node_and_cleanup_drains(flow, start, expec
 async def test_a_withdrawn_call_does_not_strand_the_others_when_the_pool_breaks(flow, tmp_path):
     with process_pool("fork", workers=1) as pool:
         plan = Driver(flow, executors={"cpu": pool}).prepare(["remote"])
-        jobs = [flow._after(tmp_path, flow._die), *[int] * 6]
-        runs = [asyncio.create_task(plan.execute(inputs={"job": job})) for job in jobs]
+        runs = []
+        for job in [flow._after(tmp_path, flow._die), *[int] * 6]:
+            runs.append(asyncio.create_task(plan.execute(inputs={"job": job})))
+            await settle()
         await until((tmp_path / "started").exists)
         withdrawn = runs.pop(5)
         withdrawn.cancel()

@@ -309,3 +309,23 @@ async def test_a_function_that_is_reloaded_in_place_is_refused(flow, outer):
     flow.schema.__code__ = build(SHOP.replace("return []", "return [1]")).schema.__code__
     with pytest.raises(ValueError, match="'schema' cannot be borrowed"):
         Driver(flow).prepare(["seen"], within=outer)
+
+
+async def test_the_items_of_a_fan_out_borrow_too(outer):
+    flow = build(
+        """
+        from hamilton.htypes import Collect, Parallelizable
+
+        def item() -> Parallelizable[int]:
+            yield from range(3)
+
+        @execution(executor="thread")
+        def used(item: int, pool: object) -> object:
+            return pool
+
+        def pools(used: Collect[object]) -> list:
+            return used
+        """
+    )
+    result = await Driver(flow).prepare(["pools"], within=outer).execute()
+    assert result == {"pools": [outer.records["pool"].value] * 3}
