@@ -5,7 +5,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from sdax_hamilton._notebook import aborting, cells, kernel_exit, uncaught
+from sdax_hamilton._notebook import aborting, cells, uncaught
 from sdax_hamilton._notebook.board import Board, Display
 from sdax_hamilton._notebook.magics import DataflowMagics
 from sdax_hamilton._notebook.painter import Painter
@@ -24,8 +24,8 @@ def load(shell: Any) -> None:
     follower = _Follower(shell, painter)
     _loaded.callback(painter.finish)
     _loaded.callback(follower.end_cell, None)
-    _enlist(live.watchers, follower.watch)
-    _enlist(kernel_exit.farewells, painter.finish)
+    live.watchers.append(follower.watch)
+    _loaded.callback(live.watchers.remove, follower.watch)
     for event, hook in ("pre_run_cell", follower.begin_cell), ("post_run_cell", follower.end_cell):
         shell.events.register(event, hook)
         _loaded.callback(shell.events.unregister, event, hook)
@@ -38,11 +38,6 @@ def unload(shell: Any) -> None:
     """Restore what `load` changed. Open scopes stay open, and their tables become static."""
     _loaded.close()
     uncaught.last = None
-
-
-def _enlist(hooks: list[Any], hook: object) -> None:
-    hooks.append(hook)
-    _loaded.callback(hooks.remove, hook)
 
 
 def _register_magics(shell: Any, magics: DataflowMagics) -> None:
@@ -81,7 +76,7 @@ class _Follower:
 
     def watch(self, run: PlanRun) -> None:
         cell = cells.current()
-        if cell is None:
+        if cell is None or run.drill:
             return
         if run.mode != "execute":
             cell.note_opening(run)

@@ -1,7 +1,7 @@
 """The widget that follows a run: four tabs and its buttons, then static HTML once it has closed."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
 from itertools import islice
 from typing import Any
@@ -12,7 +12,7 @@ from sdax_hamilton._notebook import pages
 from sdax_hamilton._notebook.chooser import Chooser
 from sdax_hamilton._notebook.layouts import layout_of
 from sdax_hamilton._notebook.output import Output
-from sdax_hamilton._notebook.watch import Watch
+from sdax_hamilton._notebook.watch import Action, Watch
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._render.failures import report_html
 from sdax_hamilton._render.graph import LiveGraph
@@ -25,6 +25,13 @@ _TABS = ("Resources", "Graph", "Timeline", "Failures")
 _MOST_NODES_UNASKED = 60
 """A larger graph is laid out, and so saved, only if its tab is opened."""
 _MOST_SAVED_RESOURCES = 15
+_WITHOUT_KERNEL = """<style>
+.sdax-inspector .jupyter-widgets-disconnected::before { display: none }
+.sdax-inspector.jupyter-widgets-disconnected { opacity: 0.6 }
+.sdax-inspector.jupyter-widgets-disconnected::before {
+  content: "The kernel has gone. This is the last that it showed."; font: inherit }
+</style>"""
+"""In place of the broken link that JupyterLab would put on every widget inside."""
 
 
 class Inspector:
@@ -87,9 +94,9 @@ class Inspector:
         self._tabs.observe(lambda _: self._nudge(), "selected_index")
         buttons = self._step, self._close, self._abort
         head = make(ipywidgets.HBox, self._title, *buttons, css="align_items:center")
-        self._root = make(ipywidgets.VBox, head, self._tabs, _dom_classes=["sdax-inspector"])
+        self._output.stack("inspector", head, self._tabs)
 
-    def _button(self, label: str, tooltip: str, action: Callable[[Scope], Awaitable[Any]]) -> Any:
+    def _button(self, label: str, tooltip: str, action: Action) -> Any:
         def click(_button: object) -> None:
             self.watch.act(action)
             self._nudge()
@@ -117,7 +124,9 @@ class Inspector:
             self._painted, self._changed_at = state, now
         else:
             pause = min(max(0.5, (now - self._changed_at) / 10), 60)
-            if run is None or now - self._painted_at < pause:
+            # A redraw would fold what the user has unfolded.
+            is_still = watch.history.phase == "open" and "<details" in self._pages[self._tab].value
+            if run is None or is_still or now - self._painted_at < pause:
                 return False
         self._painted_at = now
         return True
@@ -133,7 +142,7 @@ class Inspector:
         if in_block and phase == "open":
             aside = "in use by an <code>async with</code> block"
         outputs = watch.history.selection.outputs
-        change(self._title, value=pages.title(outputs, aside, watch.notice))
+        change(self._title, value=_WITHOUT_KERNEL + pages.title(outputs, aside, watch.notice))
         change(self._step, disabled=not (may_release and order))
         change(self._close, disabled=not may_release)
         change(
@@ -182,7 +191,7 @@ class Inspector:
             self._ask_for_layout()
         if not self._output.is_shown or (is_at_rest and self._published != history.version):
             self._published = history.version
-            self._output.publish(self._static_html(whole=False), self._text(), self._root)
+            self._output.publish(self._static_html(whole=False), self._text())
 
     def _paint_closed(self) -> None:
         if self._is_small():
@@ -193,8 +202,7 @@ class Inspector:
         self.is_finished = is_complete
 
     def _make_static(self) -> None:
-        self._output.publish(self._static_html(whole=True), self._text())
-        self._output.close_widgets()
+        self._output.make_static(self._static_html(whole=True), self._text())
         self._is_static = True
 
     def _is_small(self) -> bool:

@@ -16,13 +16,10 @@ from sdax_hamilton._runtime import live
 _GRACE = 2.0
 """Jupyter terminates a kernel 2.5 seconds after it asked it to shut down."""
 
-farewells: list[Callable[[], object]] = []
-"""Each is called once a kernel's scopes are aborted, while the notebook still hears from it."""
-
 
 def abort_before_exit(shell: Any) -> None:
     """Have the shell drain cleanup before it ends."""
-    kernel, process_id = getattr(shell, "kernel", None), os.getpid()
+    process_id = os.getpid()
 
     def leave(original: Callable[[], None]) -> None:
         live.abort_everything(process_id)
@@ -30,15 +27,13 @@ def abort_before_exit(shell: Any) -> None:
 
     async def shut_down(original: Callable[..., Any], restart: bool) -> Any:
         await _abort_on_every_loop()
-        for farewell in farewells:
-            farewell()
         for warning in _unfinished():
             # This goes to the server's console, since no cell is running.
-            kernel.log.warning("sdax-hamilton: %s", warning)
+            shell.kernel.log.warning("sdax-hamilton: %s", warning)
         return await result_of(original, restart)
 
-    if kernel:
-        wrap(kernel, "do_shutdown", shut_down)
+    if hasattr(shell, "kernel"):
+        wrap(shell.kernel, "do_shutdown", shut_down)
     else:
         wrap(shell, "_atexit_once", leave)
 

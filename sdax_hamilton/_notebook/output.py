@@ -11,12 +11,23 @@ W = TypeVar("W")
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
+class _Root(ipywidgets.VBox):  # type: ignore[misc]
+    was_fetched = False
+    """Whether a page has asked for it, as one does that was reloaded."""
+
+    def get_state(self, key: object = None, drop_defaults: bool = False) -> Any:
+        self.was_fetched |= key is None and self.comm is not None
+        return super().get_state(key, drop_defaults)
+
+
 class Output:
     """Owns its widgets, which the kernel would otherwise keep for ever."""
 
     def __init__(self) -> None:
         self._id = uuid.uuid4().hex
         self.is_shown = False
+        self._root: Any = None
+        self._remains: Any = None
         self._widgets: list[Any] = []
         self._shared: dict[object, Any] = {}
         self._messages = 0
@@ -43,27 +54,43 @@ class Output:
                 for name, new in changed.items():
                     setattr(widget, name, new)
 
-    def publish(self, html: str, text: str, widget: Any = None) -> None:
-        """Show the widget, or only the HTML. Either way, the HTML is what an export keeps."""
-        bundle = {"text/plain": text, "text/html": html}
-        if widget is not None:
-            bundle[_WIDGET] = widget.get_view_spec()
-        publish_display_data(  # type: ignore[no-untyped-call]
-            bundle, transient={"display_id": self._id}, update=self.is_shown
-        )
-        self.is_shown = True
-        self._messages += 1
+    def stack(self, kind: str, *children: Any) -> None:
+        """Make these the output's widget."""
+        self._root = self.make(_Root, *children, _dom_classes=[f"sdax-{kind}"])
+
+    def publish(self, html: str, text: str) -> None:
+        """Show the widget, with the HTML beside it for a save or an export."""
+        self._send({"text/plain": text, "text/html": html, _WIDGET: self._root.get_view_spec()})
+
+    def make_static(self, html: str, text: str) -> None:
+        """Show only the HTML, and remove the widgets from the kernel. This may be repeated."""
+        self._send({"text/plain": text, "text/html": html})
+        if self._root.was_fetched:
+            self._keep_as_widget(html)
+        self._shared.clear()
+        while self._widgets:
+            self._widgets.pop().close()
 
     def take_message_count(self) -> int:
         """How many updates were sent since this was last asked."""
         count, self._messages = self._messages, 0
         return count
 
-    def close_widgets(self) -> None:
-        """Remove them from the kernel and the page."""
-        self._shared.clear()
-        while self._widgets:
-            self._widgets.pop().close()
+    def _keep_as_widget(self, html: str) -> None:
+        # A reloaded page has forgotten which output is this one, and would be left with nothing.
+        if self._remains is None:
+            self._remains = ipywidgets.HTML()
+            self._root.children = [self._remains]
+            self._widgets.remove(self._root)
+            self._widgets.remove(self._root.layout)
+        self._remains.value = html
+
+    def _send(self, bundle: dict[str, Any]) -> None:
+        publish_display_data(  # type: ignore[no-untyped-call]
+            bundle, transient={"display_id": self._id}, update=self.is_shown
+        )
+        self.is_shown = True
+        self._messages += 1
 
     def _own(self, widget: W) -> W:
         self._widgets.append(widget)

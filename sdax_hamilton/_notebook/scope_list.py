@@ -1,13 +1,13 @@
 """What `%scopes` shows in a notebook."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import ipywidgets
 
 from sdax_hamilton._notebook import pages
 from sdax_hamilton._notebook.output import Output
-from sdax_hamilton._notebook.watch import Remote
+from sdax_hamilton._notebook.watch import Action, Remote
 from sdax_hamilton._render.failures import report_html
 from sdax_hamilton._runtime.plan_run import PlanRun
 from sdax_hamilton.scope import Scope
@@ -31,9 +31,9 @@ class ScopeList:
         self._output = output = Output()
         self._rows = [self._row(Remote(run)) for run in runs[:MOST_ROWS]]
         lines = [output.make(ipywidgets.HBox, r.close, r.abort, r.label) for r in self._rows]
-        root = output.make(ipywidgets.VBox, *lines, _dom_classes=["sdax-scopes"])
+        output.stack("scopes", *lines)
         self._paint_rows()
-        output.publish(self._html(), self._text(), root)
+        output.publish(self._html(), self._text())
 
     def paint(self) -> int:
         """Send whatever is out of date, and return how many messages that took."""
@@ -46,13 +46,12 @@ class ScopeList:
     def finish(self) -> None:
         """Leave static output in place of the widget."""
         if not self.is_finished:
-            self._output.publish(self._html(), self._text())
-            self._output.close_widgets()
+            self._output.make_static(self._html(), self._text())
             self._rows.clear()
             self.is_finished = True
 
     def _row(self, remote: Remote) -> _Row:
-        def button(label: str, action: Callable[[Scope], Awaitable[Any]]) -> Any:
+        def button(label: str, action: Action) -> Any:
             def click(_button: object) -> None:
                 remote.act(action)
                 self._nudge()

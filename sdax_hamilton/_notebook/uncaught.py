@@ -64,7 +64,8 @@ def _fail_cell(shell: Any, error: BaseException) -> None:
     place = "" if root.node is None else f" (in {root.node!r})"
     lines = [describe(root.exception) + place]
     if root.node is not None:
-        lines.append("`%debug` enters the node; `tree = %failures` keeps its inputs.")
+        debug = "; `%debug` enters it" if leaf is root.exception else ""
+        lines.append(f"`tree = %failures` keeps the node's inputs{debug}.")
     shell._showtraceback(type(error), error, ["\n".join(lines)])
     if shell.call_pdb:
         shell.debugger(force=True)

@@ -190,9 +190,6 @@ class Kernel:
         (model,) = (m for m, s in self.inside(cell).items() if s["_model_name"] == f"{kind}Model")
         self._send(model, {"method": "update", "state": state, "buffer_paths": []})
 
-    def ask_to_shut_down(self):
-        self._client.shutdown(restart=True)
-
     def shut_down(self):
         """As Jupyter does for a restart or a shutdown. Returns the server's console."""
         self._client.stop_channels()
@@ -221,7 +218,7 @@ class Kernel:
             cell.outputs.append(content["data"])
             self._displays[content.get("transient", {}).get("display_id")] = content["data"]
         elif kind == "update_display_data":
-            output = self._displays[content["transient"]["display_id"]]
+            output = self._displays.get(content["transient"]["display_id"], {})
             output.clear()
             output.update(content["data"])
             self.updates.append(message["header"]["date"])

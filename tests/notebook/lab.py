@@ -89,9 +89,11 @@ class Lab:
         cells = [nbformat.v4.new_code_cell(source.strip()) for source in sources]
         self.save(name, nbformat.v4.new_notebook(cells=cells))
 
-    def copy(self, path):
-        """Bring a notebook in, without its outputs."""
+    def copy(self, path, inserted=()):
+        """Bring a notebook in, without its outputs, and with more cells at these positions."""
         notebook = nbformat.read(path, as_version=4)
+        for position, source in inserted:
+            notebook.cells.insert(position, nbformat.v4.new_code_cell(source))
         for cell in notebook.cells:
             if cell.cell_type == "code":
                 cell.update(outputs=[], execution_count=None)

@@ -10,6 +10,11 @@ from tests.notebook.lab import CHROMIUM, TOUR, running_lab
 
 OPEN = "scope = await plan.open(inputs=AT_ONCE)"
 LOG = "print(LOG); LOG.clear()"
+SPY = """\
+import functools, sdax_hamilton
+EVENTS = []
+sdax_hamilton.Driver = functools.partial(sdax_hamilton.Driver, observers=[EVENTS.append])"""
+RELEASES = "print(*(f'{type(e).__name__}:{e.node}' for e in EVENTS if hasattr(e, 'node')))"
 HOSTILE = """
 def evil(session: dict) -> int:
     raise ValueError("<img src=x onerror='window.hacked = 1'><script>window.hacked = 1</script>")
@@ -44,7 +49,7 @@ def expect_picture(image):
 
 
 def test_the_tour_runs_and_reads_well_once_saved(lab):
-    lab.copy(TOUR)
+    lab.copy(TOUR, inserted=[(0, SPY), (1, RELEASES)])
     with lab.open(TOUR.name) as notebook:
         notebook.run_above("scope = await plan.open")
         expect_picture(notebook.cell("plan.visualize()").locator(".sdax-graph img"))
@@ -59,6 +64,9 @@ def test_the_tour_runs_and_reads_well_once_saved(lab):
         expect(table.get_by_role("button")).to_have_count(0)
         for name in ("server", "client", "staging", "db"):
             expect(row(table, name)).to_contain_text("released")
+        order = notebook.run(RELEASES).get_by_text("Ended").inner_text().split()
+        for first, second in ("client", "server"), ("db", "staging"):
+            assert order.index(f"ReleaseEnded:{first}") < order.index(f"ReleaseStarted:{second}")
 
         tree = notebook.run("broken.execute").locator(".sdax-tree").last
         expect(tree).to_contain_text("root cause")
@@ -122,6 +130,7 @@ def test_every_button_and_tab(lab):
 
         running = notebook.start(slow)
         press(running, "Cancel")
+        notebook.wait_for(slow)
         expect(running).to_contain_text("Released: pool, session")
         expect_log(ABORTED)
 
@@ -134,3 +143,10 @@ def test_every_button_and_tab(lab):
 
         expect(notebook.run("def evil")).to_contain_text("<script>window.hacked = 1</script>")
         assert notebook.page.evaluate("window.hacked") is None
+
+        notebook.run(OPEN)
+        notebook.save()
+        notebook.page.reload()
+        press(scope, "Close")
+        expect(scope.get_by_role("button")).to_have_count(0)
+        expect(row(scope, "pool")).to_contain_text("released")

@@ -194,6 +194,38 @@ def test_a_loop_of_runs_shares_one_display(kernel):
     assert all(b - a > timedelta(seconds=1) for a, b in zip(times, times[30:], strict=False))
 
 
+def test_a_display_that_passes_to_another_plan_lists_that_ones_resources(kernel):
+    cell = kernel.run("""
+        for outputs in ["answer"], ["session"], ["pool", "session"]:
+            names = {"delay": 0} if "answer" in outputs else {}
+            async with Driver(pool, session, answer).prepare(outputs).open(inputs=names):
+                pass
+        scope = await Driver(pool).prepare(["pool"]).open()
+    """)
+
+    states = kernel.inside(cell, position=2).values()
+    (listed,) = (state for state in states if state["_model_name"] == "DropdownModel")
+    assert len(cell.outputs) == 3
+    assert listed["_options_labels"] == ["Choose a resource…", "pool"]
+
+
+def test_a_drill_draws_no_table(kernel):
+    cell = kernel.run("""
+        from sdax_hamilton.testing import check_cleanup
+        def slow() -> int: return 1
+
+        @shutdown(of=slow)
+        async def close_slow(acquired: Acquisition[int]) -> None:
+            await asyncio.sleep(0 if LOG else 0.8)
+            LOG.append("closed")
+
+        def use(slow: int) -> int: return slow
+        assert await check_cleanup(plan_of(use, slow, close_slow))
+    """)
+
+    assert cell.outputs == []
+
+
 def test_a_run_that_hangs_after_many_quick_ones_is_listed(kernel):
     cell = kernel.start("""
         for delay in [0] * 25 + [600]:

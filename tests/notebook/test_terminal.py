@@ -1,3 +1,4 @@
+import signal
 import sys
 import time
 
@@ -35,6 +36,8 @@ class Terminal:
             env=isolated_environment(folder),
             encoding="utf-8",
             echo=False,
+            # A test run that a shell put in the background ignores SIGINT, as would its children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             timeout=PATIENCE,
         )
         self.read()
