@@ -101,9 +101,9 @@ class Inspector:
             self.watch.act(action)
             self._nudge()
 
-        css, not_yet = "width:80px;flex:0 0 auto", action is not Scope.abort
+        css = "width:80px;flex:0 0 auto"
         button = self._output.make(
-            ipywidgets.Button, css=css, description=label, tooltip=tooltip, disabled=not_yet
+            ipywidgets.Button, css=css, description=label, tooltip=tooltip, disabled=True
         )
         button.on_click(click)
         return button

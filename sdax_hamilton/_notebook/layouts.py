@@ -13,11 +13,13 @@ _one_at_a_time = threading.Lock()
 
 def layout_of(plan: object, selection: Selection) -> Future[LiveGraph]:
     """The layout, which is begun now if it was not before. It is kept as long as `plan` is."""
-    if plan not in _layouts:
+    future = _layouts.get(plan)
+    # The stop button reaches the child process too, so a failure may not come again.
+    if future is None or (future.done() and future.exception()):
         future = _layouts[plan] = Future()
         # A pool's thread would make the kernel wait for a large layout before it could exit.
         threading.Thread(target=_lay_out, args=(selection, future), daemon=True).start()
-    return _layouts[plan]
+    return future
 
 
 def _lay_out(selection: Selection, future: Future[LiveGraph]) -> None:

@@ -8,8 +8,7 @@ from typing import Any
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import describe, one_line
-from sdax_hamilton._render.picture import _policy_notes as policy_notes
-from sdax_hamilton._render.picture import shutdown_name
+from sdax_hamilton._render.picture import policy_notes, shutdown_name
 from sdax_hamilton._render.style import (
     FAINT,
     GREY,

@@ -76,7 +76,7 @@ def data_picture(selection: Selection) -> Picture:
             link: Link = "borrow" if borrows else "data"
             picture.arrows.append((("value", need.source), ("value", name), link))
         if node.cleanup:
-            notes = _policy_notes(node.cleanup.policy)
+            notes = policy_notes(node.cleanup.policy)
             picture.boxes["shutdown", name] = Box(
                 "shutdown", shutdown_name(node), "", notes, inside=box.inside, group=box.group
             )
@@ -90,7 +90,7 @@ def cleanup_picture(selection: Selection) -> Picture:
     picture = Picture()
     for name, node in selection.nodes.items():
         if node.cleanup:
-            notes = (f"↳ {shutdown_name(node)}", *_policy_notes(node.cleanup.policy))
+            notes = (f"↳ {shutdown_name(node)}", *policy_notes(node.cleanup.policy))
             picture.boxes["value", name] = replace(_node_box(selection, node, False), notes=notes)
     _add_release_order(picture, selection, "value")
     if not picture.boxes:
@@ -122,7 +122,7 @@ def _given_box(selection: Selection, name: str, is_output: bool) -> Box:
 
 
 def _node_box(selection: Selection, node: Node, is_output: bool) -> Box:
-    notes = _policy_notes(node.policy)
+    notes = policy_notes(node.policy)
     if node.role not in ("function", "generated"):
         notes = (node.role, *notes)
     if any(need.collects for need in node.needs):
@@ -140,7 +140,8 @@ def _node_box(selection: Selection, node: Node, is_output: bool) -> Box:
     )
 
 
-def _policy_notes(policy: Policy) -> tuple[str, ...]:
+def policy_notes(policy: Policy) -> tuple[str, ...]:
+    """A few words for each thing that the policy sets."""
     terms = [
         policy.timeout and f"timeout {duration(policy.timeout)}",
         policy.retries and f"up to {counted(policy.retries + 1, 'attempt')}",

@@ -13,7 +13,7 @@ from sdax_hamilton._render.outline import Branch, Line
 from sdax_hamilton._wording import counted
 from sdax_hamilton.errors import NOTE
 
-_MACHINERY = {"sdax_hamilton", "sdax", "hamilton", "nest_asyncio2"}
+_MACHINERY = {"sdax_hamilton", "sdax", "hamilton", "nest_asyncio2", "IPython"}
 _MACHINERY |= {"asyncio", "concurrent", "contextlib", "threading"}
 _MOST_CHARACTERS = 600
 _MOST_LINES = 12

@@ -52,6 +52,7 @@ def test_every_kind_of_failure_gets_a_tree(kernel, code, name):
 
     assert [error["ename"] for error in cell.errors] == [name]
     assert "Released: pool, session" in cell.text
+    assert "run_code" not in cell.text
 
 
 def test_debug_lands_in_the_node(kernel):
