@@ -53,6 +53,8 @@ class Report:
     """The requested outputs that finished, less those that are or borrow from a resource."""
     holdings: tuple[Holding, ...]
     """Each resource of the top level, and those of items that failed."""
+    within: frozenset[int] = frozenset()
+    """The numbers of the runs whose nodes this run was nested in."""
     serial: int = field(default_factory=serials.__next__)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sdax_hamilton._render.drill import report_html, report_text
 from sdax_hamilton._render.picture import shutdown_name
+from sdax_hamilton._runtime import live
 from sdax_hamilton._runtime.plan_run import PlanRun
 from sdax_hamilton._runtime.watchdog import Watchdog, breaking_into_blocked_releases
 from sdax_hamilton.errors import Failure, report_of
@@ -117,12 +118,19 @@ class _Drill:
     async def findings(self) -> list[Finding]:
         run = self._run
         failed: tuple[Failure, ...] = ()
+        live.watchers.append(self._doom_nested)
         try:
             await run.wait(run.is_ready, run.stop, first=run.start)
         except BaseExceptionGroup as group:
             report = report_of(group)
             failed = report.failures if report else ()
+        finally:
+            live.watchers.remove(self._doom_nested)
         return [*self._hangs(), *self._among(failed)]
+
+    def _doom_nested(self, run: PlanRun) -> None:
+        if self._run in live.runs_waiting_for_this_task():
+            run.drill, run.doomed_by = (lambda _name: None), self._error
 
     def _fault_for(self, name: str) -> Callable[[], Awaitable[None]] | None:
         return self._strike if name == self._at else None

@@ -8,6 +8,8 @@ from sdax_hamilton._graph.model import Need, Node
 from sdax_hamilton._graph.order import Cycle, dependency_order
 from sdax_hamilton._graph.release_order import ReleaseOrder
 
+MOST_NESTED = 50
+
 Nesting = tuple[str, ...]
 """The `Parallelizable` nodes that a value is made for each item of, outermost first."""
 
@@ -46,6 +48,11 @@ def find_nesting(nodes: Mapping[str, Node]) -> dict[str, Nesting]:
                 deepest = _deeper(node, deepest, _nesting_through(node, need, nesting))
         if node.fans_out:
             deepest += (node.name,)
+            if len(deepest) > MOST_NESTED:
+                raise ValueError(
+                    f"Fan-out {node.name!r} is nested past the limit of {MOST_NESTED}. "
+                    "Collect an outer one first."
+                )
         if deepest:
             nesting[node.name] = deepest
     return nesting

@@ -1,17 +1,20 @@
 """Tells whether the function behind a node has been rewritten."""
 
+import dataclasses
 import inspect
 from collections.abc import Iterable
+from enum import Enum
 from pathlib import PurePath
-from types import CodeType
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.model import Node
 
-_PLAIN = (bytes, complex, float, int, PurePath, str, type(None))
+_PLAIN = (bytes, complex, Enum, float, int, PurePath, str, type(None))
+_MODULES_OF_PLAIN_VALUES = ("datetime", "decimal", "fractions", "numpy", "uuid")
 _MOST_DEPTH = 16
 # Where Hamilton's decorators list the `value(...)` and `source(...)` that they bind.
-_BINDING_STAGES = ("expand", "inject")
+_BINDING_STAGES = ("expand", "inject", "generate", "transform")
 
 
 class Version(NamedTuple):
@@ -53,7 +56,7 @@ def differ(one: Any, other: Any, depth: int = _MOST_DEPTH) -> bool:
         return False
     if type(one).__qualname__ != type(other).__qualname__:
         return True
-    if isinstance(one, _PLAIN):
+    if isinstance(one, _PLAIN) or type(one).__module__ in _MODULES_OF_PLAIN_VALUES:
         return repr(one) != repr(other)
     if isinstance(one, frozenset | set):
         return bool(_plain(one) ^ _plain(other))
@@ -75,6 +78,13 @@ def _members(value: object) -> list[Any] | tuple[Any, ...]:
     if isinstance(value, CodeType):
         names = value.co_names, value.co_varnames, value.co_freevars
         return value.co_code, value.co_exceptiontable, names, value.co_consts
-    if type(value).__module__.startswith("hamilton.function_modifiers"):
+    if isinstance(value, FunctionType):
+        return value.__code__, value.__defaults__, value.__kwdefaults__
+    if isinstance(value, type):
+        return (value.__qualname__,)
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, f.name, None) for f in dataclasses.fields(value) if f.compare]
+    is_record = isinstance(value, SimpleNamespace) or hasattr(type(value), "model_fields")
+    if is_record or type(value).__module__.startswith("hamilton.function_modifiers"):
         return list(getattr(value, "__dict__", {}).values())
     return ()

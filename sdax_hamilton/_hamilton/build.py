@@ -9,6 +9,7 @@ from sdax_hamilton._hamilton.discovery import Sources, is_decorated
 from sdax_hamilton._hamilton.shutdowns import accepted_type
 from sdax_hamilton._hamilton.signatures import Kind, SignatureReader, split_marker
 from sdax_hamilton._hamilton.sites import Member, Site, apply_declarations
+from sdax_hamilton.declarations import executions_of
 
 
 def build_graph(
@@ -34,7 +35,7 @@ def build_graph(
         raise ValueError(
             "A Driver needs at least one node: pass a module with public functions, or a function."
         )
-    nodes = _by_name(made, config, allow_module_overrides)
+    nodes = _by_name(_without_helpers(made, sources), config, allow_module_overrides)
     if materializers:
         from sdax_hamilton._hamilton.materializers import add_materializers
 
@@ -89,6 +90,23 @@ def _plain_node(
         site.members.append(Member(node, is_call=True))
         sites.append(site)
     return node
+
+
+def _without_helpers(made: list[Node], sources: Sequence[object]) -> list[Node]:
+    """Stock Hamilton skips a module's cached functions, so none may displace a default or node."""
+    cached = [
+        node
+        for node in made
+        if hasattr(node.function, "cache_info")
+        and node.function not in sources
+        and not (node.cleanup or executions_of(node.function) or is_decorated(node.function))
+    ]
+    if not cached:
+        return made
+    needs = [need for node in made for need in node.needs]
+    taken = {n.source for n in needs if n.optional} - {n.source for n in needs if not n.optional}
+    taken.update(node.name for node in made if node not in cached)
+    return [node for node in made if not (node in cached and node.name in taken)]
 
 
 def _by_name(made: list[Node], config: dict[str, Any], overriding: bool) -> dict[str, Node]:

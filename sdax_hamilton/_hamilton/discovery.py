@@ -42,7 +42,7 @@ class Sources:
             if isinstance(source, types.ModuleType):
                 own.update((id(found), found) for found in _functions_in(source))
                 imported += _shutdowns_in(vars(source))
-            else:
+            elif not (inspect.ismethod(source) and source in own.values()):
                 own[id(source)] = _require_function(source)
         self.functions = [function for function in own.values() if not shutdowns_of(function)]
         self.shutdowns = [function for function in own.values() if shutdowns_of(function)]

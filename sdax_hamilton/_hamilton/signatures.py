@@ -104,7 +104,7 @@ def split_marker(hint: Any, marker: str) -> tuple[bool, Any]:
 
 def parameter(name: str, hint: Any, default: Any = REQUIRED) -> Parameter:
     """A parameter of a resolved type. A default of `None` lets it take `None`."""
-    collects, taken = split_marker(hint, "Collect")
+    collects, taken = split_marker(split_marker(hint, "Parallelizable")[1], "Collect")
     if default is None and not collects and not compile_check(taken).fits(None):
         taken = typing.Optional[taken]  # noqa: UP045 (not every hint supports `|`)
     return Parameter(name, hint, default, Need(name, (taken,), default is not REQUIRED, collects))
@@ -195,6 +195,9 @@ def _result(returns: Any, kind: Kind) -> tuple[Any, Kind]:
         return _first_argument(bare), kind
     if kind is Kind.VALUE and origin is collections.abc.Coroutine:
         return (Any, *typing.get_args(bare))[-1], Kind.COROUTINE
+    if kind is Kind.VALUE and origin is collections.abc.Awaitable:
+        # A coroutine is awaited, and any other awaitable is a value.
+        return typing.Union[_first_argument(bare), returns], Kind.COROUTINE  # noqa: UP007
     return returns, kind
 
 

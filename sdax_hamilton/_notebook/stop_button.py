@@ -15,12 +15,13 @@ from itertools import takewhile
 from types import CodeType, FrameType
 from typing import Any
 
-from sdax_hamilton._runtime import fan_out, live
+from sdax_hamilton._runtime import live
 from sdax_hamilton._runtime.attempt import attempt, call_within
 from sdax_hamilton._runtime.blocking import block_on
 from sdax_hamilton._runtime.plan_run import PlanRun
 from sdax_hamilton._runtime.resource import Handle
 from sdax_hamilton._runtime.segment import Segment
+from sdax_hamilton._runtime.source import next_of_async
 
 # The `signal` module's own wrappers would add half to the cost of a small run.
 _signal = importlib.import_module("_signal")
@@ -33,8 +34,8 @@ _Interrupt = type(
 _CALLERS_OF_USERS_CODE = {
     function.__code__
     for function in (
-        *(Segment.run, call_within, fan_out._awaited),
-        *(Handle._acquire, Handle._acquire_async, Handle._note_when_done),
+        *(Segment.run, call_within, next_of_async),
+        *(Handle._acquire, Handle._enter_async, Handle._note_when_done),
     )
 }
 _UNDER_NODES_ONLY = {Segment.run.__code__, attempt.__code__}

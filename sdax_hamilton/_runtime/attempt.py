@@ -13,7 +13,7 @@ from sdax_hamilton._policy import Policy
 from sdax_hamilton._runtime.processor import RETRYABLE_BY_DEFAULT
 from sdax_hamilton._runtime.step import Missing, Step, tolerates
 from sdax_hamilton._runtime.waiting import Again, Halt
-from sdax_hamilton.errors import leaves
+from sdax_hamilton.errors import failures, leaves
 from sdax_hamilton.events import AttemptEnded, AttemptQueued, AttemptStarted, Outcome
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ async def call_within(
             # The cancellation's frames show where the call was waiting.
             raise timed_out(kind, name, timeout).with_traceback(
                 error.__context__.__traceback__
-            ) from None
+            ) from _failed_meanwhile(error.__context__)
         finally:
             # It leads through the task to the exception, whose traceback holds this frame.
             del deadline
@@ -98,6 +98,12 @@ async def call_within(
             *(kind, name, took, timeout),
         )
     return value
+
+
+def _failed_meanwhile(cancellation: BaseException) -> BaseException | None:
+    """What failed as the cancellation went through a plan that the call was running."""
+    hidden = failures(cancellation)
+    return BaseExceptionGroup("a nested run also failed", hidden) if hidden else None
 
 
 def timed_out(kind: str, name: str, timeout: float) -> TimeoutError:
@@ -117,6 +123,8 @@ def judge(
 
     if is_our_cancellation(run, error):
         ended("cancelled", None)
+        for hidden in failures(error):  # The node was running a plan of its own.
+            run.fail(name, hidden)
         raise Halt from None
     raised = [error]
     if may_retry and len(earlier) < policy.retries and not run.stopping:

@@ -3,10 +3,13 @@
 import asyncio
 import contextvars
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache, partial
+from queue import SimpleQueue
+from types import CoroutineType
 from typing import Any
 
 from sdax_hamilton._graph.model import Function, Node
@@ -80,11 +83,13 @@ class Placement:
 
 
 class OwnThread:
-    """The one thread, and the one context, in which a resource is acquired and released."""
+    """The one thread, and the one context, for all the calls of a resource or a source."""
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix=f"holder of {name}")
+        # A pool would refuse the release once the main thread has ended.
+        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name=f"thread of {name}", daemon=True).start()
         self._context = contextvars.Context()
         self._inherited = contextvars.Context()
 
@@ -95,12 +100,25 @@ class OwnThread:
         for variable, value in self._inherited.items():
             if variable not in before or before[variable] is not value:
                 self._context.run(variable.set, value)
-        submit = partial(self._thread.submit, self._context.run, timed, call)
+        submit = partial(self._submit, partial(self._context.run, timed, call))
         return await _join(submit, kind, self._name, timeout, may_withdraw=False)
 
     def end(self) -> None:
         """Let the thread go."""
-        self._thread.shutdown(wait=False)
+        self._calls.put(None)
+
+    def _submit(self, call: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._calls.put((future, call))
+        return future
+
+    def _serve(self) -> None:
+        while request := self._calls.get():
+            try:
+                request[0].set_result(request[1]())
+            except BaseException as error:
+                request[0].set_exception(error)
+            del request
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -134,6 +152,8 @@ async def _join(
         )
         if cancelled and future.cancelled():
             raise asyncio.CancelledError
+        if future.exception() is not None:
+            raise future.exception()  # type: ignore[misc]  # `result` overlooks a falsy one.
         value, took = unpack(future.result())
     finally:
         # The future holds the exception, whose traceback holds this frame.
@@ -142,4 +162,4 @@ async def _join(
         raise asyncio.CancelledError
     if timeout is not None and took > timeout:
         raise timed_out(kind, name, timeout)
-    return value
+    return await value if type(value) is CoroutineType else value

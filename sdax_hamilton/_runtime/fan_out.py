@@ -1,19 +1,16 @@
 """Runs a fan-out's body once for each item of its source, a bounded number at a time."""
 
 import asyncio
-import inspect
-from collections.abc import AsyncIterable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from sdax_hamilton._graph.model import Function
-from sdax_hamilton._runtime.attempt import attempt, call_within, is_our_cancellation
-from sdax_hamilton._runtime.executors import Placement
+from sdax_hamilton._runtime.attempt import attempt, is_our_cancellation
 from sdax_hamilton._runtime.limits import Limits
 from sdax_hamilton._runtime.run import Run
 from sdax_hamilton._runtime.segment import SLICE
+from sdax_hamilton._runtime.source import END, Source
 from sdax_hamilton._runtime.step import Missing, Step, Tolerance, tolerates
 from sdax_hamilton._runtime.waiting import Halt, Waiters
 from sdax_hamilton.errors import Failure
@@ -23,7 +20,6 @@ if TYPE_CHECKING:
     from sdax_hamilton._runtime.program import Program
 
 ITEMS_IN_FLIGHT = 64
-_END = object()
 
 
 @dataclass(slots=True)
@@ -38,7 +34,6 @@ class Spread:
     tolerance: Tolerance
     """That of all its collectors."""
     limits: Limits | None
-    placement: Placement | None
 
     async def perform(self, run: Run, step: Step, arguments: Sequence[Any]) -> Any:
         """Run every item, as one attempt of the source."""
@@ -51,8 +46,9 @@ class _ItemRun(Run):
         super().__init__(items.spread.body, values, parent.number, parent.listeners)
         self.item = (*parent.item, position)
         self._items = items
+        self.drill = parent.drill
         if parent.drill:
-            self.drill, self.doomed_by = parent.drill, parent.doomed_by
+            self.doomed_by = parent.doomed_by
 
     def _on_stop(self) -> None:
         if self.error is not None:
@@ -85,17 +81,9 @@ class _Items:
         template = self.spread.body.blank.copy()
         for slot, value in zip(self.spread.shared_slots, arguments[own:], strict=True):
             template[slot] = value
-        source = None
+        self.parent.on_failure.append(self.stop)
         try:
-            try:
-                source = self._iterator(await self._call(self._step.call, *arguments[:own]))
-                await self._start_items(source, template)
-            except BaseException as error:
-                self._on_error(error)
-                raise
-            finally:
-                await self._waiters.until(lambda: not self._in_flight, self._on_error)
-                await self._close(source)
+            await self._read(Source(self._step), arguments[:own], template)
             if self._error is not None and self._is_tolerated():
                 self._failures.clear()
                 raise self._error
@@ -103,19 +91,18 @@ class _Items:
                 raise Halt
             return self._collected
         finally:
+            self.parent.on_failure.remove(self.stop)
             if self._failures:
                 self.parent.failures += self._failures
                 self.parent.stop(self._failures[0].exception)
             self._failures, self._error = [], None
 
     def stop(self, error: BaseException) -> None:
-        """Start no more items, and stop those in flight."""
+        """Start no more items, stop those in flight, and fail the parent if it must fail."""
         if self._error is None:
-            self._error = error
+            self._stop_items(error)
             if not tolerates(self._step.tolerance, error):
                 self.parent.stop(error)
-            for item in list(self._in_flight.values()):
-                item.stop(error)
 
     def gather(self, item: _ItemRun) -> None:
         """Take the values or the failures of an item that has closed."""
@@ -138,25 +125,43 @@ class _Items:
         if not self._in_flight:
             self._waiters.wake()
 
-    async def _start_items(self, source: Any, template: list[Any]) -> None:
-        pull = anext if isinstance(source, AsyncIterable) else next
-        if self.spread.placement:
-            pull = self.spread.placement.offload(pull)
-        pull_item = partial(_awaited, pull) if pull is anext else pull
-        pause_at = perf_counter() + SLICE
-        while True:
-            await self._limits.enter()
+    async def _read(self, source: Source, arguments: Sequence[Any], template: list[Any]) -> None:
+        try:
+            await source.open(arguments)
+            await self._start_items(source, template)
+        except asyncio.CancelledError as cancellation:
+            if not self.parent.stopping:
+                self._stop_items(cancellation)
+                await self._outlast_items()
+                await source.explain(cancellation)
+            raise
+        except BaseException as error:
+            self.stop(error)
+            raise
+        finally:
+            await self._outlast_items()
             try:
-                value = _END if self._is_stopping() else await self._call(pull_item, source, _END)
-                if value is _END or self._is_stopping():
-                    self._limits.leave()
+                await source.close()
+            except BaseException as error:
+                if not is_our_cancellation(self.parent, error):
+                    self.parent.fail(self._name, error)
+
+    async def _start_items(self, source: Source, template: list[Any]) -> None:
+        pause_at = perf_counter() + SLICE
+        while self._error is None:
+            await self._limits.enter()
+            has_started = False
+            try:
+                value = await source.next() if self._error is None else END
+                if value is END or self._error is not None:
                     return
                 self._step.check_result(value)
-            except BaseException:
-                self._limits.leave()
-                raise
-            self._start_item(template.copy(), value)
-            del value
+                self._start_item(template.copy(), value)
+                has_started = True
+                del value
+            finally:
+                if not has_started:
+                    self._limits.leave()
             if perf_counter() > pause_at:
                 await asyncio.sleep(0)
                 pause_at = perf_counter() + SLICE
@@ -170,51 +175,17 @@ class _Items:
         item.emit(ItemStarted, self._name)
         item.start()
 
-    async def _call(self, call: Function, *arguments: Any) -> Any:
-        timeout = None if self.spread.placement else self._step.node.policy.timeout
-        return await call_within(timeout, "Node", self._name, call, arguments)
+    def _stop_items(self, error: BaseException) -> None:
+        if self._error is None:
+            self._error = error
+            for item in list(self._in_flight.values()):
+                item.stop(error)
 
-    def _iterator(self, source: object) -> Any:
-        if isinstance(source, AsyncIterable) and not self.spread.placement:
-            return aiter(source)
-        if isinstance(source, Iterable):
-            return iter(source)
-        raise TypeError(
-            f"Node {self._name!r} is Parallelizable but gave a {type(source).__name__}. "
-            "Yield its items, or return an iterable of them."
-        )
-
-    async def _close(self, source: Any) -> None:
-        try:
-            if inspect.isasyncgen(source):
-                await source.aclose()
-            elif inspect.isgenerator(source):
-                source.close()
-        except BaseException as error:
-            if not is_our_cancellation(self.parent, error):
-                self.parent.fail(self._name, error)
-
-    def _is_stopping(self) -> bool:
-        if self.parent.error is not None:
-            self.stop(self.parent.error)
-        return self._error is not None
-
-    def _on_error(self, error: BaseException) -> None:
-        if not self._is_stopping():
-            if isinstance(error, asyncio.CancelledError):
-                # Stopping the parent first would make this look like the run's own doing.
-                self._error = error
-                for item in list(self._in_flight.values()):
-                    item.stop(error)
-            else:
-                self.stop(error)
+    async def _outlast_items(self) -> None:
+        await self._waiters.until(lambda: not self._in_flight, self.stop)
 
     def _is_tolerated(self) -> bool:
         """Whether an enclosing fan-out's collectors take these items' failures."""
         return not self.parent.stopping and all(
             tolerates(self._step.tolerance, failure.exception) for failure in self._failures
         )
-
-
-async def _awaited(pull: Function, *arguments: Any) -> Any:
-    return await pull(*arguments)

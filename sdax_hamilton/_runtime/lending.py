@@ -1,7 +1,7 @@
 """What an open scope lends to the plans that are prepared within it."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from sdax_hamilton._graph.model import Graph, Node
@@ -34,6 +34,12 @@ class Loan:
         self._resources = {point_of[name]: name for name in made_from if name in point_of}
         self._refuse_if_gone()
         _refuse_if_stale(lender, graph, self._names)
+        for name in (*selection.inputs, *selection.overrides):
+            if name in made_from and not (selection.consumers[name] or name in selection.outputs):
+                raise ValueError(
+                    f"A value for {name!r} would change nothing: what needs it is borrowed "
+                    f"({self._listed()}). Open the scope with fewer outputs, or leave it out."
+                )
 
     def values(self) -> dict[str, Any]:
         """The borrowed values. Raises if a run cannot start on them now."""
@@ -77,7 +83,7 @@ class ClosedScope(RuntimeError, ValueError):
     """A scope, or a resource of it, was used after its end."""
 
 
-def _made_from(lender: PlanRun, names: Iterable[str]) -> Iterable[str]:
+def _made_from(lender: PlanRun, names: Iterable[str]) -> Collection[str]:
     """The names, and all that their values were computed from in the lender."""
     nodes = lender.selection.nodes
     return dependency_order(

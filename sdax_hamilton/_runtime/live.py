@@ -1,6 +1,8 @@
 """The runs of this process that have not ended, and their ending when the interpreter exits."""
 
 import asyncio
+import atexit
+import contextlib
 import contextvars
 import logging
 import os
@@ -62,9 +64,11 @@ def abort_at_exit() -> None:
     """See that what is open at interpreter exit is aborted."""
     # Plain `atexit` comes after threads are joined, and an open resource may keep one running.
     # These hooks run last in, first out, so thread pools must have registered theirs already.
-    import concurrent.futures.thread  # noqa: F401
+    with contextlib.suppress(RuntimeError):  # The main thread has ended already.
+        import concurrent.futures.thread  # noqa: F401
 
-    threading._register_atexit(abort_everything, os.getpid())  # type: ignore[attr-defined]
+        threading._register_atexit(abort_everything, os.getpid())  # type: ignore[attr-defined]
+    atexit.register(abort_everything, os.getpid())
 
 
 def abort_everything(process_id: int) -> None:
@@ -72,13 +76,14 @@ def abort_everything(process_id: int) -> None:
     if process_id != os.getpid():
         return
     reason = "the interpreter is exiting"
-    for loop in dict.fromkeys(run.loop for run in list(runs.values())):
+    for loop, thread in {run.loop: run.thread for run in list(runs.values())}.items():
+        if thread.is_alive() and not thread.daemon and thread is not threading.current_thread():
+            continue  # It is still at work, and the interpreter waits for it.
         if loop.is_closed():
             _log.error("An event loop was closed under an open scope, which cannot be released.")
         elif not loop.is_running():
             _run_past_stops(loop, loop.create_task(abort_all(reason)))
-        elif any(run.loop is loop and run.thread.daemon for run in list(runs.values())):
-            # A loop in any other thread is still at work, and the interpreter waits for it.
+        elif thread.daemon:
             asyncio.run_coroutine_threadsafe(abort_all(reason), loop).result()
 
 

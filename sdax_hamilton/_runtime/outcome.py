@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from sdax_hamilton._runtime import live
 from sdax_hamilton._wording import counted, listing
 from sdax_hamilton.errors import (
     NOTE,
@@ -68,10 +69,12 @@ def conclude(
 
     primary = _primary(found, cancellation, run.raises_first)
     inner = report_of(primary)
-    if inner is not None and inner.serial > run.number:
+    from_node = any(each.node and each.exception is primary for each in found)
+    if inner and (run.number in inner.within if from_node else inner.serial > run.number):
         # It has come through a run nested in this one, whose failures must not be lost.
         found += [each for each in inner.failures if each.exception is not primary]
-    attach_report(primary, Report(tuple(found), run.plain_results(), run.holdings()))
+    within = frozenset(outer.number for outer in live.runs_waiting_for_this_task())
+    attach_report(primary, Report(tuple(found), run.plain_results(), run.holdings(), within))
 
     secondary = failures(primary)
     for exception in secondary[:_MOST_SHOWN]:

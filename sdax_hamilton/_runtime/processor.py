@@ -93,6 +93,8 @@ def _spread_out(jobs: Sequence[Job]) -> list[Job]:
 
 
 async def _gate(run: "Run") -> None:
+    if run.may_start_eagerly:
+        await asyncio.sleep(0)
     if run.stopping:
         raise Halt
 

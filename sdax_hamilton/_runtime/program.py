@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from sdax_hamilton._graph.levels import FanOut, Level
-from sdax_hamilton._graph.model import Need, Node
+from sdax_hamilton._graph.model import Function, Need, Node
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._graph.versions import version_of
 from sdax_hamilton._policy import NO_POLICY
@@ -94,20 +94,19 @@ class Program:
         placement = Placement(node, setting.executors) if policy.executor else None
         if placement:
             placement.refuse_to_send(name for name in keywords if name in self.selection.owners)
-        function = placement.offload(node.function) if placement else node.function
         step = Step(
             node,
             self.slots[node.name],
             keywords,
             self._fetch(node, needs),
-            by_position(node, keywords, function, node.is_async or placement is not None),
+            _bound_call(node, keywords, placement),
             compile_check(node.type) if setting.check_outputs else None,
             partial(acquire, Resource(node)) if node.cleanup else attempt,
             self._argument_checks(needs) if setting.check_outputs else (),
             tolerance=self._tolerance.get(node.name, ()),
         )
         if isinstance(unit, FanOut):
-            self._add_spread(step, unit, placement)
+            self._add_spread(step, unit)
         elif policy is not NO_POLICY:
             step.timeout = None if placement else policy.timeout
             if policy.concurrency or policy.rate:
@@ -139,7 +138,7 @@ class Program:
             ]
         )
 
-    def _add_spread(self, step: Step, unit: FanOut, placement: Placement | None) -> None:
+    def _add_spread(self, step: Step, unit: FanOut) -> None:
         name, policy = unit.source.name, unit.source.policy
         shares = [each for each in unit.shares if each not in self.selection.defaulted]
         collected = [need.source for _, need in unit.collections]
@@ -154,7 +153,6 @@ class Program:
             [body.slots[each] for each in collected],
             accepted,
             Limits(policy.concurrency or ITEMS_IN_FLIGHT, policy.rate) if is_limited else None,
-            placement,
         ).perform
         own, shared = step.fetch, _picker([self.slots[each] for each in shares])
         step.fetch = lambda values: (*own(values), *shared(values))
@@ -178,6 +176,14 @@ class Program:
                     uses[name].shared.append(slot)
                     self.readers[slot] = count
         return uses
+
+
+def _bound_call(node: Node, keywords: Sequence[str], placement: Placement | None) -> Function:
+    """A thread runs the node's decorators too; another process gets only the user's function."""
+    if placement and placement.is_remote:
+        return by_position(node, keywords, placement.offload(node.function), True)
+    call = by_position(node, keywords, node.function, node.is_async)
+    return placement.offload(call) if placement and not node.fans_out else call
 
 
 def _may_suspend(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """Calls the user's code that acquires a resource, and the code that releases it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import FrozenInstanceError
 from functools import partial
 from types import CoroutineType
 from typing import Any
@@ -45,9 +46,16 @@ class Handle:
     def acquiring_call(self, keywords: Sequence[str]) -> Function:
         """The node's call, made so that the raw result is recorded before a decorator sees it."""
         node = self.resource.node
-        if node.policy.executor or self.resource.is_async_manager or self._drill:
-            return by_position(node, keywords, self._acquire_async, True)
-        return by_position(node, keywords, self._acquire, node.is_async)
+        if self.resource.is_async_manager:
+            call = by_position(node, keywords, self._enter_async, True)
+        else:
+            call = by_position(node, keywords, self._acquire, node.is_async)
+        if self._drill and (fault := self._drill(node.name)):
+            return lambda *_: self._start_with(fault)
+        if node.policy.executor:
+            timeout = node.policy.timeout
+            return lambda *arguments: self._on_own_thread("Node", timeout, call, *arguments)
+        return call
 
     def release(self) -> Awaitable[Any]:
         """Call the shutdown, or leave the context manager."""
@@ -77,20 +85,16 @@ class Handle:
             self._manager = manager
         return self._note(value)
 
-    async def _acquire_async(self, /, *args: Any, **kwargs: Any) -> Any:
-        node = self.resource.node
+    async def _enter_async(self, /, *args: Any, **kwargs: Any) -> Any:
         self.record._state = "acquiring"
-        if self._drill and (fault := self._drill(node.name)):
-            await fault()
-        if self.resource.is_async_manager:
-            manager = node.function(*args, **kwargs)
-            value = await manager.__aenter__()
-            self._manager = manager
-            return self._note(value)
-        call = partial(self._acquire, *args, **kwargs)
-        if node.policy.executor:
-            return await self._on_own_thread("Node", node.policy.timeout, call)
-        return await call_within(None, "Node", node.name, call, ())
+        manager = self.resource.node.function(*args, **kwargs)
+        value = await manager.__aenter__()
+        self._manager = manager
+        return self._note(value)
+
+    async def _start_with(self, fault: Callable[[], Awaitable[None]]) -> None:
+        self.record._state = "acquiring"
+        await fault()
 
     async def _note_when_done(self, coroutine: Awaitable[Any]) -> Any:
         return self._note(await coroutine)
@@ -112,10 +116,10 @@ class Handle:
                 await self._manager.__aexit__(*thrown)
 
     def _on_own_thread(
-        self, kind: str, timeout: float | None, call: Callable[[], Any]
+        self, kind: str, timeout: float | None, call: Function, *arguments: Any
     ) -> Awaitable[Any]:
         self._thread = self._thread or OwnThread(self.resource.node.name)
-        return self._thread.call(kind, timeout, call)
+        return self._thread.call(kind, timeout, partial(call, *arguments))
 
 
 class _Thrown:
@@ -128,6 +132,8 @@ class _Thrown:
     def __enter__(self) -> tuple[object, object, object]:
         return None if self._error is None else type(self._error), self._error, self._traceback
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _type: object, raised: BaseException | None, _frames: object) -> bool:
         if self._error is not None:
             self._error.with_traceback(self._traceback)
+        # contextlib resets the traceback too, in a way that a frozen dataclass refuses.
+        return isinstance(raised, FrozenInstanceError) and "__traceback__" in str(raised)

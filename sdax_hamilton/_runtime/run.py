@@ -30,8 +30,16 @@ class Run:
     __slots__ = (
         *("__weakref__", "program", "values", "number", "listeners", "loop", "item", "drill"),
         *("computing", "stopping", "settled", "closed", "error", "cancellation", "doomed_by"),
-        *("unfinished", "failures", "retried", "records", "releases", "item_holdings"),
-        *("_readers", "_task", "_started"),
+        *(
+            "unfinished",
+            "failures",
+            "retried",
+            "records",
+            "releases",
+            "item_holdings",
+            "on_failure",
+        ),
+        *("_readers", "_task", "_started", "may_start_eagerly"),
     )
 
     def __init__(
@@ -42,6 +50,8 @@ class Run:
         self.number = number
         self.listeners = listeners
         self.loop = asyncio.get_running_loop()
+        self.may_start_eagerly = self.loop.get_task_factory() is not None
+        """SDAX starts a task from the one before it, so eager tasks would nest without end."""
         self.item: tuple[int, ...] = ()
         self.drill: Drill | None = None
         self.computing = True
@@ -59,6 +69,8 @@ class Run:
         self.retried: dict[str, tuple[BaseException, ...]] = {}
         self.records: dict[str, Acquisition[Any]] = {}
         self.item_holdings: list[Holding] = []
+        self.on_failure: list[Callable[[BaseException], None]] = []
+        """How each fan-out under way hears at once that this run is failing."""
         self._readers = program.readers.copy()
         self._task: GuardedTask | None = None
         self._started = False
@@ -80,6 +92,9 @@ class Run:
         is_live = self.computing and self._started and self.loop.is_running()
         if self._task and is_live and not was_stopping:
             self._task.interrupt()
+        if error is not None:
+            for stop_items in self.on_failure:
+                stop_items(error)
         self._on_stop()
         self.advance()
 
@@ -155,8 +170,15 @@ class Run:
             for listener in self.listeners:
                 try:
                     listener(event)
+                except (KeyboardInterrupt, SystemExit) as interrupt:
+                    self._pass_on(interrupt)
                 except BaseException:
                     _log.exception("Observer %r failed on %s.", listener, type(event).__name__)
+
+    def _pass_on(self, interrupt: BaseException) -> None:
+        """Ctrl-C can land in an observer as well as in a node."""
+        if not any(type(each.exception) is type(interrupt) for each in self.failures):
+            self.fail("(observer)", interrupt)
 
     async def _compute(self) -> None:
         self._started = True

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 RUN_SLOT = 0
 SLICE = 0.003
 """Seconds of unbroken work after which the loop gets a turn."""
+_TURNS = 4
+"""Enough for a deadline that passed meanwhile to reach the run, before that could commit."""
 
 _fetch_run: Fetch = itemgetter(slice(RUN_SLOT, RUN_SLOT + 1))
 
@@ -50,6 +52,8 @@ class Segment:
 
     async def run(self, run: "Run") -> None:
         """Call each step. No exception of the user's leaves here: only `Halt` and `Again`."""
+        if run.may_start_eagerly:
+            await asyncio.sleep(0)
         if run.stopping:
             raise Halt
         values = run.values
@@ -81,7 +85,7 @@ class Segment:
                 run.count_reads(shared)
             if perf_counter() > pause_at:
                 value = arguments = ()
-                if not run.stopping:
+                for _ in range(0 if run.stopping else _TURNS):
                     await asyncio.sleep(0)
                 if run.stopping:
                     break

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
+from sdax_hamilton._runtime import live
+
 if TYPE_CHECKING:
     from sdax_hamilton._runtime.run import Run
 
@@ -24,7 +26,7 @@ class Again(Exception):
 class GuardedTask(asyncio.Task[None]):
     """A task of a run, which turns a cancellation from outside into an orderly abort of that run.
 
-    `asyncio.run` cancels every task on its way out, which would otherwise break off a release.
+    `asyncio.run` and many signal handlers cancel every task, which would break off a release.
     """
 
     __slots__ = ("exposed", "run")
@@ -34,7 +36,7 @@ class GuardedTask(asyncio.Task[None]):
     """Set while it runs users' code, whose timeouts and cancel scopes work by cancelling it."""
 
     def cancel(self, msg: object = None) -> bool:
-        if self.exposed and (self.get_loop().is_running() or self.run.closed):
+        if self.run.closed or (self.exposed and not self._is_sweep(msg)):
             return super().cancel(msg)
         if not self.done():
             self.run.abort("its tasks were cancelled, as when the event loop ends")
@@ -43,6 +45,15 @@ class GuardedTask(asyncio.Task[None]):
     def interrupt(self) -> None:
         """Really cancel it."""
         super().cancel()
+
+    def _is_sweep(self, message: object) -> bool:
+        """Whether someone is cancelling every task, as opposed to the user's code itself."""
+        if not self.get_loop().is_running():
+            return True
+        if "cancel scope" in str(message) or self.run in live.runs_waiting_for_this_task():
+            return False
+        # A task group cancels from a callback, in the context of whoever started the child.
+        return self.run.settled or asyncio.current_task() is not None
 
 
 def spawn(coroutine: Coroutine[Any, Any, None], run: "Run", name: str) -> GuardedTask:

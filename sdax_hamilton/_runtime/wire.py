@@ -86,12 +86,30 @@ def _dump_exception(error: BaseException) -> bytes:
     *_, (frame, line) = traceback.walk_tb(error.__traceback__)
     place = f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_name}"
     vars(error).setdefault("__notes__", []).append(f"raised on a worker, at {place}")
-    try:
-        payload: bytes = cloudpickle.dumps(error)
-        cloudpickle.loads(payload)
-    except Exception:
-        payload = cloudpickle.dumps(RuntimeError(f"{type(error).__name__}: {error}"))
-    return payload
+    # Pickling calls the class with `args`, which many constructors do not take.
+    for form in (error, _Rebuilt(error)):
+        with contextlib.suppress(Exception):
+            payload: bytes = cloudpickle.dumps(form)
+            if str(cloudpickle.loads(payload)) == str(error):
+                return payload
+    return _dump(RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+class _Rebuilt:
+    """Unpickles as a copy of the exception, made without its constructor."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kind = type(self._error)
+        return _uninitialised, (kind, self._error.args), vars(self._error)
+
+
+def _uninitialised(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
 
 
 def _dump(value: object) -> bytes:

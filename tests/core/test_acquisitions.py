@@ -195,3 +195,16 @@ async def test_an_acquisition_that_was_only_queued_is_not_released():
         task.cancel()
         await asyncio.wait([task])
         assert log == module.LOG
+
+
+async def test_a_frozen_exception_passes_through_a_context_manager_as_one_failure():
+    source = """
+        import dataclasses
+        @dataclasses.dataclass(frozen=True)
+        class Refused(Exception): pass
+        @contextlib.contextmanager
+        def txn() -> Iterator[int]: yield 1
+        def job(txn: int) -> int: raise Refused
+    """
+    with pytest.raises(ExceptionGroup, match="1 failure in 'job'"):
+        await plan_of(source, ["job"])[1].execute()

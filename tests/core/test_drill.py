@@ -3,8 +3,9 @@ import sqlite3
 
 import pytest
 
+from sdax_hamilton import Driver
 from sdax_hamilton.testing import check_cleanup
-from tests.flows import plan_of
+from tests.flows import build, plan_of
 
 GUARDED = """
     def conn() -> list: return []
@@ -97,3 +98,14 @@ async def test_nothing_commits_not_even_items_that_finished(tmp_path):
     assert (report.ok, report.runs, len(module.LOG)) == (True, 8, 6)
     assert db.execute("select count(*) from t").fetchone() == (0,)
     db.close()
+
+
+async def test_a_plan_nested_in_a_node_does_not_commit_either():
+    inner, nested = plan_of(GUARDED.format(body="LOG.append(acquired.error)", prefix=""), ["rows"])
+    source = """
+        async def first() -> dict: return await NESTED.execute()
+        def second(first: dict) -> int: return 1
+    """
+    assert await check_cleanup(Driver(build(source, NESTED=nested)).prepare(["second"]))
+    assert len(inner.LOG) == 2
+    assert None not in inner.LOG

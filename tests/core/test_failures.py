@@ -186,3 +186,59 @@ async def test_the_tree_survives_except_star():
     except* OSError as part:
         assert failures(part) == ()
     assert (tree.results, [each.node for each in tree.failures]) == ({"early": 1}, ["job", "conn"])
+
+
+@pytest.mark.parametrize("policy", ["", "timeout=0.01"])
+async def test_a_nested_plans_failed_release_is_not_lost_when_its_node_is_cancelled(policy):
+    module, _ = raising(in_shutdown=OSError("inner release"))
+    source = f"""
+        @execution({policy})
+        async def nested() -> int:
+            async with INNER.open():
+                await asyncio.Event().wait()
+        async def broken() -> int:
+            await asyncio.sleep(0.05)
+            raise ValueError
+    """
+    outer = Driver(build(source, INNER=Driver(module).prepare(["job"])))
+    with pytest.raises(ExceptionGroup) as caught:
+        await outer.prepare(["nested", "broken"]).execute()
+    assert "inner release" in printed(caught.value)
+    assert "inner release" in str(failure_tree(caught.value))
+
+
+async def test_overlapping_runs_that_raise_one_exception_keep_their_own_failures():
+    shared = ValueError()
+
+    async def secondary(own):
+        try:
+            await raising(shared, own, errors="first")[1].execute()
+        except ValueError as error:
+            return failures(error)
+
+    one, other = OSError(), OSError()
+    assert await asyncio.gather(secondary(one), secondary(other)) == [(one,), (other,)]
+
+
+async def test_an_interrupt_in_an_observer_stops_the_run():
+    def interrupt(event):
+        if getattr(event, "node", None) == "early":
+            raise KeyboardInterrupt
+
+    module, _ = raising()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        await Driver(module, observers=[interrupt]).prepare(["job"]).execute()
+    assert (module.LOG[0].error, failures(caught.value)) == (caught.value, ())
+
+
+async def test_a_falsy_exception_comes_back_from_a_thread():
+    source = """
+        class Errors(Exception):
+            def __len__(self): return 0
+        @execution(executor="thread")
+        def job() -> int: raise Errors
+    """
+    module, plan = plan_of(source, ["job"])
+    with pytest.raises(ExceptionGroup) as caught:
+        await plan.execute()
+    assert [type(error) for error in caught.value.exceptions] == [module.Errors]

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from sdax_hamilton import failure_tree
+from sdax_hamilton import failure_tree, failures
 from tests.flows import plan_of, until
 from tests.model.clock import on_virtual_clock
 
@@ -214,3 +214,95 @@ async def test_a_failing_source_is_named(body, error, message):
 def test_prepare_refuses(extra, output, message):
     with pytest.raises(ValueError, match=message):
         fan(f"{TRANSACTIONS}    {extra}", [output])
+
+
+THREADED_ROWS = """
+    import sqlite3, threading
+    GO_ON = threading.Event()
+    @execution(executor="thread")
+    def row() -> Parallelizable[int]:
+        with contextlib.closing(sqlite3.connect(":memory:")) as db:
+            for (n,) in db.execute("select 1 union select 2 union select 3"):
+                yield n
+                GO_ON.wait(20)
+    @contextlib.contextmanager
+    def txn(row: int) -> Iterator[int]:
+        try:
+            yield row
+            LOG.append("commit")
+        finally:
+            GO_ON.set()
+    async def saved(txn: int, pause: float) -> int:
+        LOG.append("saving")
+        await asyncio.sleep(pause)
+        return txn
+    def total(saved: Collect[int]) -> int: return sum(saved)
+"""
+
+
+async def test_a_threaded_source_stays_on_one_thread():
+    _, plan = fan(THREADED_ROWS, ["total"])
+    assert await plan.execute(inputs={"pause": 0}) == {"total": 6}
+
+
+async def test_items_stop_with_the_run_though_the_source_is_blocked():
+    module, plan = fan(THREADED_ROWS, ["total"])
+    run = asyncio.create_task(plan.execute(inputs={"pause": 5}))
+    await until(lambda: module.LOG)
+    run.cancel()
+    with pytest.raises(asyncio.CancelledError) as caught:
+        await run
+    assert (module.LOG, failures(caught.value)) == (["saving"], ())
+
+
+@pytest.mark.parametrize(
+    ("around", "item", "error"),
+    [
+        ("asyncio.TaskGroup()", "raise ValueError", ValueError),
+        ("_crashing_group()", "await asyncio.sleep(9)", KeyError),
+        ("asyncio.timeout(1)", "await asyncio.sleep(9)", TimeoutError),
+    ],
+)
+def test_a_task_group_or_timeout_around_a_sources_yield_gives_one_failure(around, item, error):
+    source = f"""
+    async def _crash():
+        await asyncio.sleep(1)
+        raise KeyError
+    @contextlib.asynccontextmanager
+    async def _crashing_group():
+        async with asyncio.TaskGroup() as group:
+            yield group.create_task(_crash())
+    @execution(concurrency=1)
+    async def n() -> Parallelizable[int]:
+        async with {around}:
+            for i in range(5):
+                yield i
+    async def each(n: int) -> int: {item}
+    def total(each: Collect[int]) -> int: return 0
+    """
+    with pytest.raises(ExceptionGroup) as caught:
+        on_virtual_clock(fan(source, ["total"])[1].execute())
+    assert [type(each) for each in caught.value.exceptions] == [error]
+
+
+@pytest.mark.parametrize("output", ["saved", "total"])
+async def test_nothing_commits_after_a_deadline_that_passed_in_a_blocking_node(output):
+    source = f"""
+    def n() -> {"Parallelizable[int]: yield" if output == "total" else "int: return"} 1
+    @contextlib.contextmanager
+    def txn(n: int) -> Iterator[int]:
+        yield n
+        LOG.append("commit")
+    def saved(txn: int) -> int: return time.sleep(0.1) or 1
+    def total(saved: Collect[int]) -> int: return 0
+    """
+    module, plan = fan(source, [output])
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(plan.execute(), 0.05)
+    assert module.LOG == []
+
+
+def test_nesting_past_the_limit_is_refused():
+    lines = [f"    def n{i}(n{i - 1}: int) -> Parallelizable[int]: ..." for i in range(1, 52)]
+    with pytest.raises(ValueError, match=r"'n51'.*limit of 50"):
+        fan("\n".join(lines), ["n51"])

@@ -221,10 +221,12 @@ async def twice(n: int) -> int:
     await asyncio.sleep(0.001)
     return n * 2
 plan = Driver(twice).prepare(["twice"])
-print(plan.execute_sync(inputs={"n": 1}), hasattr(asyncio, "_nest_patched"))
+print(plan.execute_sync(inputs={"n": 1}), hasattr(asyncio.SelectorEventLoop, "_nest_patched"))
 async def main():
     print(plan.execute_sync(inputs={"n": 2}), await plan.execute(inputs={"n": 3}))
+stock_run = asyncio.run
 asyncio.run(main())
+assert asyncio.run is stock_run
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.splitlines() == ["{'twice': 2} False", "{'twice': 4} {'twice': 6}"]

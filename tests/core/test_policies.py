@@ -42,7 +42,6 @@ def flaky(policy, *errors):
         {"retry_if": OSError},
         {"retry_if": lambda error: True, "retryable_exceptions": (OSError,)},
     ],
-    ids=str,
 )
 def test_a_bad_argument_is_refused_at_decoration(arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):

@@ -277,3 +277,17 @@ async def test_one_opening_is_one_run(stack):
     async with opening:
         with pytest.raises(RuntimeError, match="one run"):
             await opening
+
+
+async def test_cancelling_every_task_does_not_break_off_a_commit(stack):
+    module, plan = stack
+    module.HOOKS["txn"] = lambda: asyncio.sleep(0.05)
+    scope = await plan.open()
+    closing = asyncio.create_task(scope.aclose())
+    while scope.records["txn"].state != "releasing":
+        await asyncio.sleep(0)
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel("shutting down")
+    await asyncio.gather(*others, return_exceptions=True)
+    assert (closing.cancelled(), dict(module.LOG)) == (True, COMMITTED)

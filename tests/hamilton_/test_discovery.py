@@ -229,3 +229,40 @@ def test_notebook_modules_that_are_reloaded_or_rewritten(tmp_path):
     command = [sys.executable, "-c", textwrap.dedent(script)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_cached_helper_does_not_displace_a_default():
+    m = flow("""
+        @functools.cache
+        def scale() -> float: return 9.0
+        def out(x: float, scale: float = 1.0) -> float: return x * scale
+    """)
+    assert run(m, ["out"], x=2.0) == {"out": 2.0}
+
+
+def test_a_method_given_twice_counts_once():
+    m = flow("""
+        class Service:
+            def one(self) -> int: return 1
+    """)
+    service = m.Service()
+    assert run([service.one, service.one], ["one"]) == {"one": 1}
+
+
+def test_an_awaitable_result_is_awaited_only_if_it_is_a_coroutine():
+    m = flow("""
+        def called() -> typing.Awaitable[int]: return asyncio.sleep(0, 1)
+        def kept() -> typing.Awaitable[int]: return asyncio.Future()
+        def both(called: int, kept: asyncio.Future) -> tuple: return called, kept.done()
+    """)
+    assert run(m, ["both"]) == {"both": (1, False)}
+
+
+def test_a_parameter_may_repeat_the_parallelizable_annotation():
+    m = flow("""
+        from hamilton.htypes import Collect, Parallelizable
+        def n() -> Parallelizable[int]: yield from (1, 2)
+        def twice(n: Parallelizable[int]) -> int: return n * 2
+        def total(twice: Collect[int]) -> int: return sum(twice)
+    """)
+    assert run(m, ["total"]) == {"total": 6}

@@ -170,7 +170,7 @@ class World:
                 raise note(ConnectionError("instead of a cancellation")) from None
             if call.when_cancelled == "unwind slowly" and not call.has_timeout:
                 await self._unwind(phase)
-            if call.when_cancelled != "swallow":
+            if call.when_cancelled != "swallow" or fault == "self-cancel":
                 raise
         if fault == "wrong type":
             note(TypeError)

@@ -95,3 +95,35 @@ def test_a_scope_left_open_is_aborted_at_interpreter_exit(home, way):
     script = start(home, "finish", way)
     assert assert_rolled_back_and_clean(home, script, script.stdout.readline()) == ""
     assert script.returncode == 0
+
+
+WORKER = """
+import asyncio, contextlib, threading
+from sdax_hamilton import Driver, execution
+@execution(executor="thread")
+@contextlib.contextmanager
+def txn() -> int:
+    try:
+        yield 1
+    except BaseException:
+        print("rolled back")
+    else:
+        print("committed")
+def work():
+    runner = asyncio.Runner()
+    scope = runner.run(Driver(txn).prepare(["txn"]).open())
+    opened.set()
+    threading.main_thread().join()
+    {ending}
+opened = threading.Event()
+threading.Thread(target=work).start()
+opened.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "printed"), [("runner.run(scope.aclose())", "committed\n"), ("", "rolled back\n")]
+)
+def test_a_thread_that_outlives_the_main_one_keeps_its_scope_until_it_ends(ending, printed):
+    code = WORKER.format(ending=ending)
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == printed

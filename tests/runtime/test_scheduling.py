@@ -1,5 +1,6 @@
 import asyncio
 import random
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -57,3 +58,11 @@ async def test_a_long_sync_chain_lets_the_loop_run_and_can_be_cancelled():
         async with asyncio.timeout(0.02):
             await plan.execute(inputs={"n200": 0})
     assert len(module.LOG) < 100
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
+async def test_a_deep_plan_does_not_recurse_under_eager_tasks():
+    asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+    node = "@execution(retries=1)\ndef n{}(n{}: int) -> int: return 1"
+    _, plan = plan_of("\n".join(node.format(i, i + 1) for i in range(500)), ["n0"])
+    assert await plan.execute(inputs={"n500": 0}) == {"n0": 1}

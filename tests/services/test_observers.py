@@ -109,7 +109,7 @@ async def test_runs_and_items_can_be_told_apart():
         assert {item for _, item in places} == {(0,), (1,)}
 
 
-@pytest.mark.parametrize("error", [ValueError, asyncio.CancelledError, SystemExit])
+@pytest.mark.parametrize("error", [ValueError, asyncio.CancelledError, GeneratorExit])
 async def test_a_failing_observer_is_logged_and_changes_nothing(caplog, error):
     def broken(event):
         raise error

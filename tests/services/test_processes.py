@@ -144,10 +144,17 @@ async def test_an_exception_comes_back_with_its_class_and_the_workers_frames(flo
     assert "in _refuse" in str(failure_tree(failure))
 
 
-async def test_an_exception_that_cannot_be_unpickled_comes_back_as_text(flow, executor):
+async def test_an_exception_keeps_its_class_whatever_its_constructor_takes(flow, executor):
     failure = await only_failure(run(flow, executor, job=flow._awkward))
-    assert "1 and 2" in str(failure)
-    assert "Awkward" in repr(failure)
+    assert (type(failure), str(failure)) == (flow.Awkward, "1 and 2")
+
+
+async def test_an_exception_that_cannot_be_pickled_comes_back_as_text(flow, executor):
+    def refuse():
+        raise ValueError(threading.Lock())
+
+    failure = await only_failure(run(flow, executor, job=refuse))
+    assert (type(failure), str(failure)[:10]) == (RuntimeError, "ValueError")
 
 
 async def test_an_unpicklable_argument_is_named(flow, executor):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sdax_hamilton import Driver, execution
-from tests.flows import build
+from tests.flows import build, plan_of
 from tests.services.helpers import only_failure, settle, until
 
 FAN_OUT = "from hamilton.htypes import Collect, Parallelizable\n"
@@ -262,3 +262,23 @@ def test_a_node_that_cannot_go_there_is_refused(source, complaint):
 def test_what_is_no_executor_is_refused():
     with pytest.raises(TypeError, match=r"'cpu' must be a concurrent.futures.Executor, not a int"):
         Driver(build("def node() -> int: ..."), executors={"cpu": 4})
+
+
+async def test_a_decorators_wrapper_encloses_the_call_on_its_thread():
+    source = """
+        import threading
+        from hamilton.function_modifiers import base
+        LOCK = threading.Lock()
+        class locked(base.NodeDecorator):
+            def decorate_node(self, node):
+                def call(**arguments):
+                    with LOCK:
+                        LOG.append("entered")
+                        return node.callable(**arguments)
+                return node.copy_with(callabl=call)
+        @execution(executor="thread")
+        @locked(None)
+        def is_held() -> bool: return LOCK.locked()
+    """
+    module, plan = plan_of(source, ["is_held"])
+    assert (await plan.execute(), module.LOG) == ({"is_held": True}, ["entered"])
