@@ -126,7 +126,7 @@ def test_the_handler_is_in_place_only_while_a_run_is_awaited(kernel):
 
 def test_execute_sync_works_in_cells_and_answers_the_button(own_kernel):
     kernel = own_kernel
-    is_patched = "hasattr(asyncio, '_nest_patched')"
+    is_patched = "hasattr(asyncio.get_running_loop(), '_nest_patched')"
     kernel.run("%load_ext sdax_hamilton")
     for _ in range(2):
         kernel.run("scope = await plan.open(inputs=AT_ONCE)")
