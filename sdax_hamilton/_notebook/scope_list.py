@@ -69,9 +69,9 @@ class ScopeList:
         for remote, label, close, abort in self._rows:
             run = remote.run
             may_close = run and run.is_idle() and not (run.stopping or remote.is_resting)
-            change(label, value=_line(remote))
             change(close, disabled=not may_close)
             change(abort, disabled=run is None or run.settled or remote.is_resting)
+            change(label, value=_line(remote))
 
     def _html(self) -> str:
         return "".join(_line(row.remote) for row in self._rows)

@@ -63,6 +63,7 @@ def test_a_double_click_steps_once(kernel):
 
     kernel.press(step)
     kernel.press(step)
+    sees(kernel, cell, "session ✓ released")
     sees(kernel, cell, "next to release: pool")
     kernel.button(cell, "Step")
 
