@@ -1,4 +1,4 @@
-"""Refuses a graph that is too large, or that has an edge no value could cross."""
+"""What every graph must respect: its size, its resources and the types on its edges."""
 
 from collections.abc import Mapping
 
@@ -13,6 +13,11 @@ def check_size(nodes: int) -> None:
             f"This dataflow has more than {MOST_NODES:,} nodes, which is the limit. "
             "Split it, or fan out over its items with Parallelizable."
         )
+
+
+def resource_names(nodes: Mapping[str, Node]) -> set[str]:
+    """Every name that stands for a resource, and so cannot be given another value."""
+    return {name for node in nodes.values() if node.cleanup for name in (node.name, node.label)}
 
 
 def check_edges(nodes: Mapping[str, Node]) -> None:
@@ -32,6 +37,6 @@ def _check_edge(producer: Node, need: Need, consumer: Node) -> None:
         if wanted is not producer.type and not can_fit(producer.type, wanted):
             raise TypeError(
                 f"Node {consumer.label!r} can never take the result of {producer.label!r}: "
-                f"{explain_edge(producer.type, wanted).rstrip('.')}. "
+                f"{explain_edge(producer.type, wanted)}. "
                 "Correct one of the two annotations."
             )

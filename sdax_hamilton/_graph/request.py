@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from sdax_hamilton._graph.checks import resource_names
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._wording import did_you_mean, listing
@@ -68,7 +69,7 @@ def check_selection(selection: Selection) -> None:
                 f"Node {node.label!r} has no shutdown, but other nodes of its function do, so it "
                 f"would leak. Add {node.label!r} to a shutdown's target_."
             )
-        if node.fans_out and (node.cleanup or node.policy.retries):
+        if node.fans_out and node.policy.retries:
             raise ValueError(
                 f"Parallelizable node {node.name!r} cannot have a shutdown or retries, as its "
                 "items are handed on one by one. Move those to a node that it takes or feeds."
@@ -101,9 +102,7 @@ def _check_optional_inputs(graph: Graph, names: Iterable[str]) -> None:
 
 
 def _check_override_nodes(graph: Graph, names: Iterable[str]) -> None:
-    resources = {
-        n for node in graph.nodes.values() if node.cleanup for n in (node.name, node.label)
-    }
+    resources = resource_names(graph.nodes)
     for name in names:
         if name in resources:
             raise ValueError(

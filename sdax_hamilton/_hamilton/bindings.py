@@ -5,7 +5,6 @@ Hamilton keeps one type for each input, forgets defaults, and checks no literal.
 
 import functools
 import inspect
-import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -22,7 +21,7 @@ from sdax_hamilton._hamilton.signatures import (
     resolve_hint,
     split_marker,
 )
-from sdax_hamilton._types import compile_check, type_name
+from sdax_hamilton._types import compile_check, origin_of, type_name
 
 _UNKNOWN_DEFAULT = object()
 
@@ -104,7 +103,7 @@ def check_literal(node: str, bound: Parameter, literal: object) -> None:
     if not check.fits(literal):
         raise TypeError(
             f"The value bound to {bound.name!r} of node {node!r} does not fit {type_name(hint)}: "
-            f"{check.explain(literal).rstrip('.')}. Correct the value or the annotation."
+            f"{check.explain(literal)}. Correct the value or the annotation."
         )
 
 
@@ -123,7 +122,7 @@ def behind_does(decorator: does, declared: Parameter, node: str) -> Iterator[Par
             hint = resolve_hint(replacement, name, annotations_of(replacement)[taker.name])
         except (KeyError, TypeError):  # Hamilton asks for no annotations here.
             continue
-        if taker is rest and (typing.get_origin(hint) or hint) in (dict, Mapping):
+        if taker is rest and origin_of(hint) in (dict, Mapping):
             continue  # `**kwargs: dict` is commonly meant for all of them together.
         bound = parameter(name, hint, declared.default)
         if declared.default is not REQUIRED:

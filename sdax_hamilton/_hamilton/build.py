@@ -6,7 +6,7 @@ from typing import Any
 from sdax_hamilton._graph.checks import check_edges, check_size
 from sdax_hamilton._graph.model import Function, Graph, Node
 from sdax_hamilton._hamilton.discovery import Sources, is_decorated
-from sdax_hamilton._hamilton.shutdowns import accepted_type
+from sdax_hamilton._hamilton.shutdowns import check_idle
 from sdax_hamilton._hamilton.signatures import Kind, SignatureReader, split_marker
 from sdax_hamilton._hamilton.sites import Member, Site, apply_declarations
 from sdax_hamilton.declarations import executions_of
@@ -27,13 +27,13 @@ def build_graph(
     config = _own_copy(config)
     given = Sources(sources)
     check_size(sum(not is_decorated(function) for function in given.functions))
-    for shutdown in given.shutdowns:
-        accepted_type(shutdown)
     made = _make_nodes(given, config)
+    check_idle(given.shutdowns, made)
     given.refuse_strays()
     if not given.functions:
         raise ValueError(
-            "A Driver needs at least one node: pass a module with public functions, or a function."
+            "A Driver needs at least one node: pass a module with public functions, or a function. "
+            "Functions that a module imports from elsewhere do not count."
         )
     nodes = _by_name(_without_helpers(made, sources), config, allow_module_overrides)
     if materializers:

@@ -129,18 +129,12 @@ def _shutdowns_in(namespace: Mapping[str, Any]) -> list[Function]:
 
 def _functions_in(module: types.ModuleType) -> list[Function]:
     """Its nodes and shutdowns. As in Hamilton, what it imports from its submodules counts."""
-    name = module.__name__
-    own = [
+    return [
         function
         for function in _functions_among(vars(module))
-        if f"{function.__module__}.".startswith(f"{name}.")
+        if f"{function.__module__}.".startswith(f"{module.__name__}.")
+        and (_is_node(function) or shutdowns_of(function))
     ]
-    if not own:
-        raise ValueError(
-            f"Module {name!r} defines no function. Functions that it imports from elsewhere "
-            "do not count: pass their modules, or the functions themselves."
-        )
-    return [function for function in own if _is_node(function) or shutdowns_of(function)]
 
 
 def _is_node(function: Function) -> bool:

@@ -21,14 +21,12 @@ from sdax_hamilton._hamilton.bindings import Input, behind_does, parameterized
 from sdax_hamilton._hamilton.discovery import Sources
 from sdax_hamilton._hamilton.drafts import Draft, finish, generated
 from sdax_hamilton._hamilton.heirs import find_heirs
-from sdax_hamilton._hamilton.pipes import Pipe
-from sdax_hamilton._hamilton.plugins import admit_dicts, check_adapter_literals
+from sdax_hamilton._hamilton.pipes import PIPES, Pipe
+from sdax_hamilton._hamilton.plugins import admit_dicts, admit_expressions, check_adapter_literals
 from sdax_hamilton._hamilton.refusals import refusing
 from sdax_hamilton._hamilton.signatures import CONTEXTS, SignatureReader, kind_of, layers
 from sdax_hamilton._hamilton.sites import Site
 from sdax_hamilton._hamilton.stand_ins import Call, StandIn
-
-_PIPES = (modifiers.pipe_input, modifiers.pipe_output)
 
 
 def expand(
@@ -180,7 +178,7 @@ class _Expansion:
         ]
 
     def _transform(self, decorator: Any, drafts: list[Draft]) -> list[Draft]:
-        pipe = Pipe(decorator, self._config, self._step) if isinstance(decorator, _PIPES) else None
+        pipe = Pipe(decorator, self._config, self._step) if isinstance(decorator, PIPES) else None
         stage, inner = subdags.open_up(pipe.decorator if pipe else decorator, self._expand_inner)
         shown = [draft.shown() for draft in drafts]
         before = {draft.node.name: draft for draft in shown}
@@ -199,13 +197,13 @@ class _Expansion:
             new = inner.draft(node) or (pipe and pipe.draft(node)) or self._generated(node, names)
             # One that has taken the place of a node passes that node's value on.
             made.append(replace(new, projects=True) if node.name in before else new)
-        return admit_dicts(stage, before, made)
+        return admit_expressions(stage, before, admit_dicts(stage, before, made))
 
     def _apply(self, decorator: Any, nodes: list[HamiltonNode]) -> list[HamiltonNode]:
         shown = self._shown
         if isinstance(decorator, modifiers.pipe_output):  # Its async form awaits a plain value.
             shown = StandIn(shown, shown, is_async=False)
-        made = list(decorator.transform_dag(nodes, self._config_for(decorator), shown))
+        made = list(_linear(decorator).transform_dag(nodes, self._config_for(decorator), shown))
         check_adapter_literals(decorator, made)
         return made
 
@@ -233,6 +231,15 @@ class _Expansion:
 
     def _config_for(self, decorator: Any) -> dict[str, Any]:
         return dict(base.filter_config(self._config, decorator))
+
+
+def _linear(decorator: Any) -> Any:
+    """A transformer that looks for each node in a set of its targets, where Hamilton has a list."""
+    stock = base.NodeTransformer.compliment
+    if isinstance(decorator, base.NodeTransformer) and decorator.compliment is stock:
+        decorator = copy.copy(decorator)
+        decorator.compliment = lambda nodes, targets: stock(nodes, set(targets))
+    return decorator
 
 
 def _short_names(node: HamiltonNode) -> set[str]:

@@ -7,6 +7,7 @@ from typing import Any
 from hamilton.io.materialization import ExtractorFactory, MaterializerFactory
 from hamilton.node import Node as HamiltonNode
 
+from sdax_hamilton._graph.checks import resource_names
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._hamilton.drafts import finish, generated
 from sdax_hamilton._hamilton.refusals import refusing
@@ -32,7 +33,7 @@ def add_materializers(
                 raise ValueError(f"Materializer id {node.name!r} is taken. Choose another.")
             nodes[node.name] = node
     graph = _outline(nodes, config)
-    resources = {name for n in nodes.values() if n.cleanup for name in (n.name, n.label)}
+    resources = resource_names(nodes)
     for loader in (f for f in factories if isinstance(f, ExtractorFactory)):
         if loader.target in resources:
             raise ValueError(

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hamilton.function_modifiers import pipe_output, source, value
+from hamilton.function_modifiers import pipe_input, pipe_output, source, value
 from hamilton.function_modifiers.macros import Applicable
 from hamilton.node import Node as HamiltonNode
 
@@ -13,6 +13,8 @@ from sdax_hamilton._hamilton.bindings import rebind
 from sdax_hamilton._hamilton.drafts import Draft
 from sdax_hamilton._hamilton.signatures import layers
 from sdax_hamilton._hamilton.stand_ins import Call, StandIn
+
+PIPES = (pipe_input, pipe_output)
 
 
 class Pipe:

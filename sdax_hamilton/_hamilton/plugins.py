@@ -1,15 +1,17 @@
-"""What Hamilton's data adapters and its pydantic plugin need besides the common treatment."""
+"""What Hamilton's data adapters and its plugins need besides the common treatment."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Union
 
 from hamilton.function_modifiers import adapters
 from hamilton.node import Node as HamiltonNode
 
-from sdax_hamilton._hamilton.bindings import check_literal
+from sdax_hamilton._hamilton.bindings import Input, check_literal, parameters_behind
 from sdax_hamilton._hamilton.drafts import Draft
 from sdax_hamilton._hamilton.signatures import parameter
+
+_SCALARS = (bool, int, float, str)
 
 
 def check_adapter_literals(decorator: object, nodes: Iterable[HamiltonNode]) -> None:
@@ -43,3 +45,30 @@ def admit_dicts(decorator: object, before: Collection[str], after: list[Draft]) 
         replace(d, true_type=d.node.type | dict[str, Any]) if d.node.name in widened else d
         for d in after
     ]
+
+
+def admit_expressions(
+    decorator: object, before: Collection[str], after: list[Draft]
+) -> list[Draft]:
+    """In `with_columns` over a lazy frame, an expression may stand for a scalar."""
+    if type(decorator).__module__ != "hamilton.plugins.h_polars_lazyframe":
+        return after
+    from polars import Expr
+
+    scalars = {d.node.name for d in after if d.node.name not in before and d.node.type in _SCALARS}
+
+    def or_expression(hint: Any) -> Any:
+        return Union[hint, Expr]  # noqa: UP007 (not every hint supports `|`)
+
+    def widened(draft: Draft) -> Draft:
+        node = draft.node
+        inputs = dict(node.input_types)
+        for key in inputs.keys() & scalars:
+            behind = parameters_behind(node, key)
+            inputs[key] = Input.of(
+                *(parameter(each.name, or_expression(each.hint), each.default) for each in behind)
+            )
+        true_type = or_expression(node.type) if node.name in scalars else draft.true_type
+        return replace(draft, node=node.copy_with(input_types=inputs), true_type=true_type)
+
+    return [widened(draft) for draft in after]

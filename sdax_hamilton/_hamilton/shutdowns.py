@@ -3,6 +3,7 @@
 import inspect
 import types
 import typing
+from collections.abc import Iterable
 from typing import Any
 
 from sdax_hamilton._graph.model import Cleanup, Function, Node
@@ -10,11 +11,12 @@ from sdax_hamilton._hamilton.discovery import Release
 from sdax_hamilton._hamilton.signatures import (
     Kind,
     annotations_of,
+    first_argument,
     kind_of,
     layers,
     resolve_hint,
 )
-from sdax_hamilton._types import can_fit, explain_edge, follows, type_name, unwrap
+from sdax_hamilton._types import can_fit, explain_edge, follows, origin_of, type_name, unwrap
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.declarations import refuse_hamilton_decorators
 
@@ -42,22 +44,31 @@ def accepted_type(shutdown: Function) -> Any:
     if returns not in (None, type(None)):
         raise _misshapen(shutdown, f"returns {type_name(returns)}")
     record = unwrap(resolve_hint(shutdown, only.name, annotations[only.name]))
-    if (typing.get_origin(record) or record) is not Acquisition:
+    if origin_of(record) is not Acquisition:
         raise _misshapen(shutdown, f"takes {type_name(record)}")
-    return (*typing.get_args(record), Any)[0]
+    return first_argument(record)
 
 
-def cleanup_for(node: Node, release: Release) -> Cleanup:
-    """The cleanup of a node by a shutdown that accepts its type."""
+def check_idle(shutdowns: Iterable[Function], nodes: Iterable[Node]) -> None:
+    """A shutdown must be well formed even if config leaves it no node to release."""
+    checked = {id(node.cleanup.shutdown) for node in nodes if node.cleanup}
+    for shutdown in shutdowns:
+        if id(shutdown) not in checked:
+            accepted_type(shutdown)
+
+
+def cleanup_for(nodes: Iterable[Node], release: Release) -> Cleanup:
+    """The cleanup of nodes by a shutdown that accepts the type of each."""
     shutdown, declaration = release
     accepted = accepted_type(shutdown)
-    acquired = node.type if node.raw_type is None else node.raw_type
-    if not _accepts(accepted, acquired):
-        raise TypeError(
-            f"Shutdown {shutdown.__name__!r} cannot take what {node.label!r} acquires: "
-            f"{explain_edge(acquired, accepted).rstrip('.')}. "
-            f"Annotate its parameter as Acquisition[{type_name(acquired)}]."
-        )
+    for node in nodes:
+        acquired = node.type if node.raw_type is None else node.raw_type
+        if not _accepts(accepted, acquired):
+            raise TypeError(
+                f"Shutdown {shutdown.__name__!r} cannot take what {node.label!r} acquires: "
+                f"{explain_edge(acquired, accepted)}. "
+                f"Annotate its parameter as Acquisition[{type_name(acquired)}]."
+            )
     is_async = kind_of(shutdown) is Kind.COROUTINE
     return Cleanup(shutdown, declaration.policy, declaration.between_attempts, is_async)
 

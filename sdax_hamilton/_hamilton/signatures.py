@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.model import Function, Need
-from sdax_hamilton._types import anchored, compile_check, type_name, unwrap
+from sdax_hamilton._types import anchored, compile_check, origin_of, type_name, unwrap
 
 REQUIRED: Any = inspect.Parameter.empty
 """The default of a parameter that has none."""
@@ -27,6 +27,7 @@ class Kind(enum.Enum):
 
 
 CONTEXTS = (Kind.CONTEXT, Kind.ASYNC_CONTEXT)
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 # Every function that one of these decorators returns has the same code object.
 _CONTEXT_CODE = contextlib.contextmanager(iter).__code__
 _ASYNC_CONTEXT_CODE = contextlib.asynccontextmanager(aiter).__code__
@@ -96,9 +97,9 @@ def split_marker(hint: Any, marker: str) -> tuple[bool, Any]:
     if type(hint) is type:
         return False, hint
     bare = unwrap(hint)
-    origin = typing.get_origin(bare) or bare
+    origin = origin_of(bare)
     if getattr(origin, "__module__", None) == "hamilton.htypes" and origin.__name__ == marker:
-        return True, _first_argument(bare)
+        return True, first_argument(bare)
     return False, hint
 
 
@@ -181,7 +182,7 @@ def _defaulted(function: Function, name: str, hint: Any, default: Any) -> Parame
     if default is not None and not check.fits(default):
         raise TypeError(
             f"The default of {name!r} in {function.__name__!r} does not fit {type_name(hint)}: "
-            f"{check.explain(default).rstrip('.')}. Correct the default or the annotation."
+            f"{check.explain(default)}. Correct the default or the annotation."
         )
     return parameter(name, hint, default)
 
@@ -190,18 +191,19 @@ def _result(returns: Any, kind: Kind) -> tuple[Any, Kind]:
     if type(returns) is type and returns not in _YIELDERS:
         return returns, kind
     bare = unwrap(returns)
-    origin = typing.get_origin(bare) or bare
+    origin = origin_of(bare)
     if kind in CONTEXTS and origin in _YIELDERS:
-        return _first_argument(bare), kind
+        return first_argument(bare), kind
     if kind is Kind.VALUE and origin is collections.abc.Coroutine:
         return (Any, *typing.get_args(bare))[-1], Kind.COROUTINE
     if kind is Kind.VALUE and origin is collections.abc.Awaitable:
         # A coroutine is awaited, and any other awaitable is a value.
-        return typing.Union[_first_argument(bare), returns], Kind.COROUTINE  # noqa: UP007
+        return typing.Union[first_argument(bare), returns], Kind.COROUTINE  # noqa: UP007
     return returns, kind
 
 
-def _first_argument(hint: Any) -> Any:
+def first_argument(hint: Any) -> Any:
+    """The `T` of `Generic[T, ...]`, or `Any` if it has no arguments."""
     first = (*typing.get_args(hint), Any)[0]
     return type(None) if first is None else first
 
@@ -211,7 +213,7 @@ def _parameter_list(function: Function) -> tuple[Collection[str], Mapping[str, A
     *outer, declared = layers(function)
     if type(declared) is not types.FunctionType or hasattr(function, "__signature__"):
         found = inspect.signature(function).parameters
-        if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in found.values()):
+        if any(p.kind not in _BY_NAME for p in found.values()):
             raise _not_by_name(function)
         return found, {n: p.default for n, p in found.items() if p.default is not REQUIRED}, False
     # `inspect.signature` would be most of the cost of building a graph.
@@ -227,11 +229,8 @@ def _parameter_list(function: Function) -> tuple[Collection[str], Mapping[str, A
 
 
 def _not_by_name(function: Function) -> TypeError:
-    culprit = next(
-        p
-        for p in inspect.signature(function).parameters.values()
-        if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
-    )
+    parameters = inspect.signature(function).parameters.values()
+    culprit = next(p for p in parameters if p.kind not in _BY_NAME)
     return TypeError(
         f"Parameter {culprit.name!r} of {function.__name__!r} is {culprit.kind.description}, but "
         "a node takes each input by its name. Name each parameter, keep the signature with "

@@ -97,8 +97,10 @@ def _apply_cleanups(uses: list[Site]) -> None:
             reach.setdefault(id(release.declaration), (release, []))[1].append(choices)
     for release, reached in reach.values():
         subject = f"Shutdown {release.function.__name__!r} of {function.__name__!r}"
-        for node in _select(reached, release.declaration.targets, subject):
-            _own(node, cleanup_for(node, release))
+        owners = _select(reached, release.declaration.targets, subject)
+        cleanup = cleanup_for(owners, release)
+        for node in owners:
+            _own(node, cleanup)
     if any(node.cleanup for node in calls):
         for node in calls:
             node.lacks_shutdown = node.cleanup is None

@@ -14,6 +14,7 @@ from hamilton.node import Node as HamiltonNode
 from sdax_hamilton._hamilton.bindings import Input, check_literal, parameters_behind
 from sdax_hamilton._hamilton.discovery import Sources
 from sdax_hamilton._hamilton.drafts import Draft
+from sdax_hamilton._hamilton.pipes import PIPES
 from sdax_hamilton._hamilton.signatures import Parameter, parameter
 from sdax_hamilton.declarations import HAMILTON_STAGES
 
@@ -105,7 +106,7 @@ def open_up(decorator: Any, expand: Expand) -> tuple[Any, InnerFunctions]:
 
 def claim_inner_functions(decorator: Any, given: Sources) -> None:
     """A shutdown is no stray just because config has turned off what holds its function."""
-    functions = [step.fn for step in decorator.transforms] if _is_pipe(decorator) else []
+    functions = [step.fn for step in decorator.transforms] if isinstance(decorator, PIPES) else []
     if (attribute := _holder(decorator)) and (held := getattr(decorator, attribute)):
         functions = modifiers.subdag.collect_functions(held)
     for function in functions:
@@ -113,10 +114,6 @@ def claim_inner_functions(decorator: Any, given: Sources) -> None:
         for stage in HAMILTON_STAGES:
             for inner in getattr(function, stage, ()):
                 claim_inner_functions(inner, given)
-
-
-def _is_pipe(decorator: object) -> bool:
-    return isinstance(decorator, modifiers.pipe_input | modifiers.pipe_output)
 
 
 def check_mounted_inputs(creator: object, drafts: list[Draft]) -> list[Draft]:

@@ -7,7 +7,7 @@ keeps that linear on nested values, `misfit` finds what went wrong, and `edges` 
 
 from sdax_hamilton._types.check import Check, compile_check
 from sdax_hamilton._types.edges import can_fit, explain_edge, follows
-from sdax_hamilton._types.hints import anchored, exception_classes, unwrap
+from sdax_hamilton._types.hints import anchored, exception_classes, origin_of, unwrap
 from sdax_hamilton._types.names import type_name
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "exception_classes",
     "explain_edge",
     "follows",
+    "origin_of",
     "type_name",
     "unwrap",
 ]

@@ -266,3 +266,8 @@ def test_a_parameter_may_repeat_the_parallelizable_annotation():
         def total(twice: Collect[int]) -> int: return sum(twice)
     """)
     assert run(m, ["total"]) == {"total": 6}
+
+
+def test_a_module_of_constants_may_stand_beside_others():
+    modules = flow("LIMIT = 3"), flow("def doubled(x: int) -> int: return 2 * x")
+    assert run(list(modules), ["doubled"], x=2) == stock_results(stock(*modules), {"x": 2})

@@ -177,3 +177,15 @@ def test_a_resource_that_a_decorator_builds_out_of_sight_is_refused():
     """)
     with pytest.raises(ValueError, match=r"'_conn'.*never be released"):
         Driver(m)
+
+
+def test_a_transformer_does_not_compare_every_pair_of_its_nodes(monkeypatch):
+    module = flow("""
+        @tag(team="sales")
+        @parameterize(**{f"n{i}": {"k": value(i)} for i in range(200)})
+        def number(k: int) -> int: return k
+    """)
+    compared, equal = [], module.node.Node.__eq__
+    monkeypatch.setattr(module.node.Node, "__eq__", lambda a, b: compared.append(a) or equal(a, b))
+    assert len(Driver(module).nodes) == 200
+    assert len(compared) <= 200

@@ -223,3 +223,23 @@ def test_a_saver_with_postponed_annotations_can_be_applied_through_resolve():
     assert run(flow(source, postponed=True), ["receipt"], POWER_USER, letters=5) == {
         "receipt": {"count": 5}
     }
+
+
+@pytest.mark.filterwarnings("ignore:checking membership of a LazyFrame")
+def test_over_a_lazy_frame_an_expression_may_stand_for_a_scalar():
+    source = """
+        import polars as pl
+        from hamilton.plugins.h_polars_lazyframe import with_columns
+        def _columns():
+            def tallest(height: pl.Expr) -> int: return TALLEST
+            def gap(height: pl.Expr, tallest: int) -> pl.Expr: return tallest - height
+            return tallest, gap
+        def trees() -> pl.LazyFrame: return pl.LazyFrame({"height": [3, 8]})
+        @with_columns(*_columns(), columns_to_pass=["height"], select=["gap"])
+        def ranked(trees: pl.LazyFrame) -> pl.LazyFrame: return trees
+        def gaps(ranked: pl.LazyFrame) -> list: return ranked.collect()["gap"].to_list()
+    """
+    module = flow(source.replace("TALLEST", "height.max()"))
+    assert run(module, ["gaps"]) == stock(module).execute(["gaps"]) == {"gaps": [5, 0]}
+    with pytest.RaisesGroup(pytest.RaisesExc(TypeError, match="tallest.*got str")):
+        run(flow(source.replace("TALLEST", "'8'")), ["gaps"])

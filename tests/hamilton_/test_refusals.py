@@ -39,6 +39,10 @@ TYPE_ERRORS = [
     (closing("def close(a: Acquisition): ..."), "lacks an annotation"),
     (closing("def close(a: int) -> None: ..."), "takes int"),
     (closing("def close(a: Acquisition) -> int: ..."), "returns int"),
+    (
+        closing("def close(a: int) -> None: ...", f"@config.when(on=True)\n{CONN}"),
+        "'close' takes int",
+    ),
     (closing("def close(a: Acquisition) -> None: yield"), "generator"),
     (closing("async def close(a: Acquisition) -> None: yield"), "generator"),
     (closing("def close(a: Acquisition[str]) -> None: ..."), r"Acquisition\[int\]"),
@@ -46,7 +50,7 @@ TYPE_ERRORS = [
     (closing(CLOSE, "def conn() -> int | None: ...\n"), "cannot take what 'conn' acquires"),
 ]
 VALUE_ERRORS = [
-    ("x = 1", "defines no function"),
+    ("x = 1", "at least one node"),
     ("def _f() -> int: ...", "at least one node"),
     (TWO + "def a() -> int: ...", r"'a' is defined twice, by .*\.conn and by .*\.a\."),
     (f"{CONN}@tag(a='b')\n@shutdown(of=conn)\n{CLOSE}", "Hamilton's @tag"),
