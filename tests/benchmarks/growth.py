@@ -1,11 +1,13 @@
 """How our own time and memory grow with the job."""
 
 import asyncio
+import contextlib
 import gc
 import time
 from functools import partial
 
 from sdax_hamilton import Driver
+from sdax_hamilton._collector import collector_paused
 from tests.benchmarks import shapes, sources
 from tests.benchmarks.tables import duration, memory, met, print_table
 from tests.benchmarks.timer import best, forgetting_flows, timed, verify, weighed
@@ -81,7 +83,25 @@ async def _overlapping(name, options):
     for runs in _sizes(options, [1, 100, 1_000, 10_000]):
         costs, result = await _costs(partial(run_at_once, runs), runs, options.rounds)
         verify(name, result, ([{"response": 111 * user + 3} for user in range(runs)], 4 * runs))
-        yield [f"{runs:,}", *costs]
+        with collector_paused():
+            uncollected, _ = await best(partial(run_at_once, runs), options.rounds)
+        yield [f"{runs:,}", *costs, duration(uncollected / runs)]
+
+
+async def _failed_runs(name, options):
+    failing = "def response(profile: int, orders: int, offers: int) -> int: raise ValueError"
+    plan, module = _plan(sources.REQUEST + failing)
+    runs = options.size(50_000)
+
+    async def fail_in_turn():
+        for _ in range(runs):
+            with contextlib.suppress(ExceptionGroup):
+                await plan.execute(inputs=module.INPUTS)
+
+    with collector_paused():
+        peak, _ = await weighed(fail_in_turn)
+    verify(name, module.Handle.released, 4 * runs)
+    yield [f"{runs:,}", memory(peak)]
 
 
 async def _fan_out(name, options):
@@ -150,7 +170,7 @@ TABLES = [
     (
         "Overlapping runs of the request",
         "",
-        ["Runs", "Time a run", "Memory a run"],
+        ["Runs", "Time a run", "Memory a run", "Time with the collector off"],
         {"overlapping": _overlapping},
     ),
     (
@@ -164,6 +184,12 @@ TABLES = [
         "Each sleep is 30 to 300 ms. The loop's timers are late by up to 1 ms, and that counts.",
         ["Nodes", "Phase", "Critical path", "Took", "Over", "Within 2%"],
         {"critical-path": _critical_path},
+    ),
+    (
+        "Failed runs of the request, with the collector off",
+        "",
+        ["Runs", "Peak memory"],
+        {"failed-runs": _failed_runs},
     ),
     ("Past the limit", "", ["Nodes", "Refused in"], {"refusal": _refusal}),
 ]
