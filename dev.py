@@ -1,7 +1,7 @@
 """Set up `.venv`, then open the tour or run the tests. Needs only Python 3.11 or later.
 
-    python3 dev.py tour [arguments for JupyterLab]
-    python3 dev.py test [arguments for pytest]
+python3 dev.py tour [arguments for JupyterLab]
+python3 dev.py test [arguments for pytest]
 """
 
 import os
