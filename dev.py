@@ -15,8 +15,9 @@ VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+TOUR = "--LabApp.default_url=/lab/tree/notebooks/01_tour.ipynb"
 JOBS = {
-    "tour": ("tour", ["jupyterlab", "notebooks/01_tour.ipynb", *["--allow-root"] * IS_ROOT]),
+    "tour": ("tour", ["jupyterlab", TOUR, *["--allow-root"] * IS_ROOT]),
     "test": ("dev", ["pytest", "-n", "2"]),
 }
 
