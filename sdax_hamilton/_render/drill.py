@@ -67,4 +67,5 @@ def _row(findings: "list[Finding]") -> _Row:
             faults.append(f"a {fault} in {nodes}")
         if None in places:
             faults.append(f"a {fault} after the last node")
-    return _Row(one_line(culprit, 120), first.problem, "; ".join(faults), describe(first.exception))
+    error = str(first.exception) if first.problem == "hung" else describe(first.exception)
+    return _Row(one_line(culprit, 120), first.problem, "; ".join(faults), error)

@@ -36,7 +36,7 @@ _MOST_BUSY = 4
 _MOST_FAN_OUTS = 8
 _URGENCY = ("release failed", "releasing", "acquiring", "held", "released", "pending")
 _BAR_ORDER = ("done", "failed", "cancelled", "running", "backing off", "queued")
-_CELL = f"padding:3px 14px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
+_CELL = f"padding:3px 10px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
 _TIGHT = f'<td style="{_CELL};white-space:nowrap">'
 
 
