@@ -5,7 +5,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from sdax_hamilton._notebook import aborting, cells, uncaught
+from sdax_hamilton._notebook import aborting, cells, kernel_exit, uncaught
 from sdax_hamilton._notebook.board import Board, Display
 from sdax_hamilton._notebook.magics import DataflowMagics
 from sdax_hamilton._notebook.painter import Painter
@@ -24,12 +24,14 @@ def load(shell: Any) -> None:
     follower = _Follower(shell, painter)
     _loaded.callback(painter.finish)
     _loaded.callback(follower.end_cell, None)
+    kernel_exit.last_words.append(painter.finish)
+    _loaded.callback(kernel_exit.last_words.remove, painter.finish)
     live.watchers.append(follower.watch)
     _loaded.callback(live.watchers.remove, follower.watch)
     for event, hook in ("pre_run_cell", follower.begin_cell), ("post_run_cell", follower.end_cell):
         shell.events.register(event, hook)
         _loaded.callback(shell.events.unregister, event, hook)
-    _loaded.callback(uncaught.show_trees(shell))
+    _loaded.callback(uncaught.show_trees(shell, painter.paint))
     _loaded.callback(aborting.abort_before_reruns(shell, painter.paint))
     _register_magics(shell, DataflowMagics(shell, painter))
 

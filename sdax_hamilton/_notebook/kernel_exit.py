@@ -16,6 +16,9 @@ from sdax_hamilton._runtime import live
 _GRACE = 2.0
 """Jupyter terminates a kernel 2.5 seconds after it asked it to shut down."""
 
+last_words: list[Callable[[], None]] = []
+"""Each is called after a kernel's scopes are aborted, while its front end still listens."""
+
 
 def abort_before_exit(shell: Any) -> None:
     """Have the shell drain cleanup before it ends."""
@@ -27,6 +30,8 @@ def abort_before_exit(shell: Any) -> None:
 
     async def shut_down(original: Callable[..., Any], restart: bool) -> Any:
         await _abort_on_every_loop()
+        for say in last_words:
+            say()
         for warning in _unfinished():
             # This goes to the server's console, since no cell is running.
             shell.kernel.log.warning("sdax-hamilton: %s", warning)

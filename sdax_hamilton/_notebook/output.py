@@ -4,7 +4,7 @@ import uuid
 from typing import Any, TypeVar
 
 import ipywidgets
-from IPython.display import publish_display_data
+from IPython.core.interactiveshell import InteractiveShell
 
 W = TypeVar("W")
 
@@ -25,6 +25,8 @@ class Output:
 
     def __init__(self) -> None:
         self._id = uuid.uuid4().hex
+        # `%%capture` swaps the publisher, and would swallow the updates of earlier outputs.
+        self._publisher: Any = InteractiveShell.instance().display_pub
         self.is_shown = False
         self._root: Any = None
         self._remains: Any = None
@@ -86,9 +88,7 @@ class Output:
         self._remains.value = html
 
     def _send(self, bundle: dict[str, Any]) -> None:
-        publish_display_data(  # type: ignore[no-untyped-call]
-            bundle, transient={"display_id": self._id}, update=self.is_shown
-        )
+        self._publisher.publish(bundle, transient={"display_id": self._id}, update=self.is_shown)
         self.is_shown = True
         self._messages += 1
 

@@ -1,19 +1,27 @@
 """Shows an uncaught failure of a plan as its tree."""
 
-import asyncio
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from IPython.display import display
 
 from sdax_hamilton._notebook.wrapping import Undo, wrap
 from sdax_hamilton._plain_text import describe
-from sdax_hamilton.errors import report_of
+from sdax_hamilton._render.tracebacks import cancellation_behind
+from sdax_hamilton._runtime.outcome import without_our_frames
+from sdax_hamilton.errors import Failure, report_of
 from sdax_hamilton.tree import FailureTree, failure_tree
 
 last: FailureTree | None = None
 """What `%failures` shows."""
+
+_STAND_IN = """\
+# This failure came from no line of the node, so the node's own frame is gone.
+# Its inputs are the variables here.
+raise __failure__
+"""
 
 
 def remember(error: BaseException) -> FailureTree:
@@ -28,7 +36,7 @@ def show(error: BaseException) -> None:
     display(remember(error))  # type: ignore[no-untyped-call]
 
 
-def show_trees(shell: Any) -> Undo:
+def show_trees(shell: Any, before_tree: Callable[[], object]) -> Undo:
     """Have the shell show trees. `set_custom_exc` has one slot, and cannot pass an error on."""
 
     def showtraceback(
@@ -36,6 +44,7 @@ def show_trees(shell: Any) -> Undo:
     ) -> None:
         error = exc_tuple[1] if exc_tuple else sys.exception()
         if error is not None and _is_from_a_plan(error):
+            before_tree()
             _fail_cell(shell, error)
         else:
             original(exc_tuple, *args, **kwargs)
@@ -48,24 +57,36 @@ def _is_from_a_plan(error: BaseException) -> bool:
         return True
     if isinstance(error, BaseExceptionGroup):
         return any(map(_is_from_a_plan, error.exceptions))
-    cause = error.__cause__
-    is_deadline = isinstance(error, TimeoutError) and isinstance(cause, asyncio.CancelledError)
-    return is_deadline and cause is not None and _is_from_a_plan(cause)
+    cancellation = cancellation_behind(error)
+    return cancellation is not None and _is_from_a_plan(cancellation)
 
 
 def _fail_cell(shell: Any, error: BaseException) -> None:
     show(error)
     assert last is not None
     root = last.failures[0]
-    # A result that fails its type check was raised by no frame of the user's.
-    leaf = root.exception if root.exception.__traceback__ else error
+    leaf = _to_debug(shell, root) or error
     shell._get_exc_info((type(leaf), leaf, leaf.__traceback__))
     shell.InteractiveTB.tb = leaf.__traceback__
-    place = "" if root.node is None else f" (in {root.node!r})"
-    lines = [describe(root.exception) + place]
+    summary = describe(root.exception)
     if root.node is not None:
-        debug = "; `%debug` enters it" if leaf is root.exception else ""
-        lines.append(f"`tree = %failures` keeps the node's inputs{debug}.")
-    shell._showtraceback(type(error), error, ["\n".join(lines)])
+        summary += f" (in {root.node!r})\n"
+        summary += "`tree = %failures` keeps the node's inputs; `%debug` enters it."
+    shell._showtraceback(type(error), error, [summary])
     if shell.call_pdb:
         shell.debugger(force=True)
+
+
+def _to_debug(shell: Any, failure: Failure) -> BaseException | None:
+    """An exception whose traceback leads into the node, or else to a frame with its inputs."""
+    error = cancellation_behind(failure.exception) or failure.exception
+    if error.__traceback__:
+        return error
+    if failure.node is None:
+        return None
+    # A new exception, since raising the real one would add this frame to its tree.
+    stand_in = RuntimeError(describe(error))
+    code = compile(_STAND_IN, shell.compile.cache(_STAND_IN), "exec").replace(co_name=failure.node)
+    with suppress(RuntimeError):
+        exec(code, {"__failure__": stand_in}, dict(failure.inputs))
+    return without_our_frames(stand_in)

@@ -68,7 +68,7 @@ def details(error: BaseException, elsewhere: Container[int], *, our_notes: bool)
 
     def with_causes(branch: Branch, error: BaseException) -> Branch:
         while (cause := chained(error)) is not None and unseen(cause):
-            if isinstance(error, TimeoutError) and isinstance(cause, asyncio.CancelledError):
+            if cause is cancellation_behind(error):
                 # A timeout's own frames are ours: the cancellation's say where the call was.
                 branch.children += _frame_branches(cause)
             elif not type(cause).__module__.startswith("sdax_hamilton._"):
@@ -85,6 +85,13 @@ def details(error: BaseException, elsewhere: Container[int], *, our_notes: bool)
 def chained(error: BaseException) -> BaseException | None:
     """The exception that a plain traceback would print before this one."""
     return error.__cause__ if error.__suppress_context__ else error.__context__
+
+
+def cancellation_behind(error: BaseException) -> BaseException | None:
+    """The cancellation that a timeout turned into this error, if it is one."""
+    cause = chained(error)
+    is_timeout = isinstance(error, TimeoutError) and isinstance(cause, asyncio.CancelledError)
+    return cause if is_timeout else None
 
 
 def _lines(subject: object) -> list[str]:

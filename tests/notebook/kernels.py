@@ -190,6 +190,9 @@ class Kernel:
         (model,) = (m for m, s in self.inside(cell).items() if s["_model_name"] == f"{kind}Model")
         self._send(model, {"method": "update", "state": state, "buffer_paths": []})
 
+    def ask_to_shut_down(self):
+        self._client.shutdown()
+
     def shut_down(self):
         """As Jupyter does for a restart or a shutdown. Returns the server's console."""
         self._client.stop_channels()

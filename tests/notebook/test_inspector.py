@@ -332,3 +332,28 @@ def test_hostile_text_stays_text(kernel):
     assert "Not released" in cell.html
     assert "<script" not in cell.html
     assert len(cell.html) < 100_000
+
+
+def test_capturing_one_cell_does_not_swallow_the_last_table_of_another(kernel):
+    cell = kernel.run("scope = await plan.open(inputs=AT_ONCE)")
+
+    kernel.run("%%capture\n%unload_ext sdax_hamilton")
+
+    kernel.until(lambda: cell.is_static)
+    assert "held" in cell.text
+
+
+def test_a_drill_shows_only_its_report(kernel):
+    cell = kernel.run("""
+        from sdax_hamilton.testing import check_cleanup
+
+        async def stuck(acquired: Acquisition[list]) -> None:
+            if acquired.has_value:
+                await asyncio.Future()
+
+        drilled = Driver(pool, shutdown(of=pool)(stuck)).prepare(["pool"])
+        await check_cleanup(drilled, timeout=0.55)
+    """)
+
+    assert len(cell.outputs) == 1
+    assert "stuck (of pool) hung: still running after 0.55 s" in cell.text

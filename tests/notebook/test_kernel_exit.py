@@ -56,3 +56,13 @@ def test_a_release_that_hangs_is_named_and_delays_no_other(own_kernel):
 
     assert (own_kernel.folder / "ended").read_text() == "CancelledError 0"
     assert "'stuck' is still releasing as the kernel shuts down" in console
+
+
+def test_a_shutdown_leaves_static_tables(own_kernel):
+    own_kernel.run("%load_ext sdax_hamilton")
+    cell = own_kernel.run("scope = await plan.open(inputs=AT_ONCE)")
+
+    own_kernel.ask_to_shut_down()
+    own_kernel.until(lambda: cell.is_static)
+
+    assert "aborted" in cell.text

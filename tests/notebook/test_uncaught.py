@@ -65,6 +65,50 @@ def test_debug_lands_in_the_node(kernel):
     assert "('hunter2', 1999)" in kernel.finish(cell).printed
 
 
+def test_debug_has_the_inputs_of_a_node_that_returned_the_wrong_type(kernel):
+    kernel.run("def wrong(session: dict, year: int) -> int: return ''")
+    failed = kernel.attempt("await plan_of(wrong).execute(inputs={'year': 1999})")
+
+    cell = kernel.start("%debug")
+    kernel.answer("p session, year")
+    kernel.answer("q")
+
+    assert "({}, 1999)" in kernel.finish(cell).printed
+    assert "wrong" in cell.printed
+    assert kernel.run("%failures").html == failed.html
+
+
+def test_debug_after_a_timeout_is_where_the_node_was_waiting(kernel):
+    kernel.attempt("""
+        @execution(timeout=0.01)
+        async def slow(session: dict) -> int:
+            progress = 6 * 7
+            await asyncio.Future()
+
+        await plan_of(slow).execute()
+    """)
+
+    cell = kernel.start("%debug")
+    kernel.answer("p progress, session")
+    kernel.answer("q")
+
+    assert "(42, {})" in kernel.finish(cell).printed
+
+
+def test_a_run_that_fails_as_it_turns_slow_has_its_table_above_the_tree(kernel):
+    cell = kernel.attempt("""
+        def late(session: dict) -> int:
+            time.sleep(0.51)
+            raise ValueError
+
+        await plan_of(late).execute()
+    """)
+
+    table, tree = (output["text/plain"] for output in cell.outputs)
+    assert "nodes done" in table
+    assert "root cause" in tree
+
+
 @pytest.mark.parametrize(
     "code", ["1 / 0", "1 +", "raise ExceptionGroup('mine', [OSError()])", "await plan.execute()"]
 )
