@@ -1,12 +1,11 @@
 """Everything that went wrong in a run, as one object to read or to query."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from sdax_hamilton._render.failures import report_html, report_text
-from sdax_hamilton._render.tracebacks import chained
+from sdax_hamilton._render.tracebacks import cancellation_behind, chained
 from sdax_hamilton.errors import Failure, Report, report_of
 
 
@@ -78,7 +77,7 @@ def _inherited(error: BaseException) -> Report | None:
     cause = chained(error)
     while cause is not None and id(cause) not in seen:
         if report := report_of(cause):
-            if isinstance(error, TimeoutError) and isinstance(cause, asyncio.CancelledError):
+            if cause is cancellation_behind(error):
                 # `asyncio.timeout` made that cancellation, so the two are one failure.
                 failures = tuple(
                     replace(f, exception=error) if f.exception is cause else f
