@@ -41,9 +41,8 @@ async def attempt(
     try:
         if run.stopping:
             raise Halt
-        number = len(run.earlier_attempts(name)) + 1
         if run.listeners:
-            run.emit(AttemptStarted, name, number)
+            run.emit(AttemptStarted, name, len(run.earlier_attempts(name)) + 1)
         may_retry = False
         try:
             if step.argument_checks:
@@ -59,7 +58,7 @@ async def attempt(
         except BaseException as error:
             return judge(run, step, arguments, error, may_retry=may_retry)
         if run.listeners:
-            run.emit(AttemptEnded, name, number, "succeeded", None)
+            run.emit(AttemptEnded, name, len(run.earlier_attempts(name)) + 1, "succeeded", None)
         return value
     finally:
         if step.limits:

@@ -52,10 +52,13 @@ class Releases:
 
     def start(self, points: Iterable[int] | None, verdict: BaseException | None) -> None:
         """Make the points due, or all of them. They must include every point above them."""
-        wanted = range(self._top, -1, -1) if points is None else points
-        new = [point for point in wanted if point not in self.due]
-        self.due.update(dict.fromkeys(new, verdict))
-        self._give_turns([point for point in new if not self._blockers[point]])
+        ready = []
+        for point in range(self._top, -1, -1) if points is None else points:
+            if point not in self.due:
+                self.due[point] = verdict
+                if not self._blockers[point]:
+                    ready.append(point)
+        self._give_turns(ready)
 
     def finish(self, name: str) -> None:
         """A holder has released."""

@@ -60,14 +60,12 @@ class Handle:
     def release(self) -> Awaitable[Any]:
         """Call the shutdown, or leave the context manager."""
         node, cleanup = self.resource.node, self.resource.cleanup
-        call: Callable[[], Any]
-        if cleanup.shutdown:
-            call = partial(cleanup.shutdown, self.record)
-        else:
-            call = self._leave_async if cleanup.is_async else self._leave
+        call: Function = cleanup.shutdown or (
+            self._leave_async if cleanup.is_async else self._leave
+        )
         if node.policy.executor:
-            return self._on_own_thread(_SHUTDOWN, cleanup.policy.timeout, call)
-        return call_within(cleanup.policy.timeout, _SHUTDOWN, node.name, call, ())
+            return self._on_own_thread(_SHUTDOWN, cleanup.policy.timeout, call, self.record)
+        return call_within(cleanup.policy.timeout, _SHUTDOWN, node.name, call, (self.record,))
 
     def discard(self) -> None:
         """Let go of everything, as a traceback may keep this object alive."""
@@ -105,14 +103,14 @@ class Handle:
         record._is_valid = self.resource.check.fits(value)
         return value
 
-    def _leave(self) -> None:
+    def _leave(self, record: Acquisition[Any]) -> None:
         if self._manager is not None:
-            with _Thrown(self.record._error) as thrown:
+            with _Thrown(record.error) as thrown:
                 self._manager.__exit__(*thrown)
 
-    async def _leave_async(self) -> None:
+    async def _leave_async(self, record: Acquisition[Any]) -> None:
         if self._manager is not None:
-            with _Thrown(self.record._error) as thrown:
+            with _Thrown(record.error) as thrown:
                 await self._manager.__aexit__(*thrown)
 
     def _on_own_thread(

@@ -75,8 +75,11 @@ def tolerates(tolerance: Tolerance, error: BaseException) -> bool:
 def by_position(node: Node, keywords: Sequence[str], inner: Function, is_async: bool) -> Function:
     """The node's call, with `inner` doing the work of its function, taking `keywords` in order."""
     call = node.decorate(inner, is_async) if node.decorate else inner
-    if node.positional and not node.decorate:
-        given_first = zip(node.needs, keywords, strict=False)
-        if all(need.source == keyword for need, keyword in given_first):
-            return call
+    if node.positional and not node.decorate and _leaves_no_gap(node, keywords):
+        return call
     return lambda *arguments: call(**dict(zip(keywords, arguments, strict=False)))
+
+
+def _leaves_no_gap(node: Node, keywords: Sequence[str]) -> bool:
+    """Whether the needs that take their defaults all come last. `keywords` are the others."""
+    return not keywords or node.needs[len(keywords) - 1].source == keywords[-1]

@@ -85,7 +85,7 @@ class Waiters:
         """Wait however often the task is cancelled; say whether it was. The first is reported."""
         cancelled = False
         while not condition():
-            future = self._loop.create_future()
+            future: asyncio.Future[None] = asyncio.Future(loop=self._loop)
             self._futures.append(future)
             try:
                 if cancelled:
