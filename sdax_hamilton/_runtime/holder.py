@@ -94,9 +94,9 @@ class Holder:
             else:
                 handle.record._error = next(leaves(run.earlier_attempts(self._name)[-1]))
             handle.record._state = "releasing"
-            run.releases.begin_timing(self._name)
+            run.releases.timing.begin(run.loop, self, self._name)
             await attempt_release(run, handle, found)
-            run.releases.end_timing(self._name)
+            run.releases.timing.end(self)
             self._after_release(handle.record, found)
         finally:
             found.clear()

@@ -175,7 +175,7 @@ def test_a_slow_release_is_logged_with_its_name_and_age(caplog):
     on_virtual_clock(plan_of(source, ["used"])[1].execute())
     assert caplog.record_tuples == [
         ("sdax_hamilton", logging.WARNING, f"The release of 'conn' is still running after {s} s.")
-        for s in (2.0, 6.0)
+        for s in (2.0, 4.0)
     ]
 
 
