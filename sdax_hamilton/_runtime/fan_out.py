@@ -130,11 +130,15 @@ class _Items:
             await source.open(arguments)
             await self._start_items(source, template)
         except asyncio.CancelledError as cancellation:
-            if not self.parent.stopping:
+            if self.parent.stopping:
+                raise
+            if source.is_suspended():
                 self._stop_items(cancellation)
                 await self._outlast_items()
                 await source.explain(cancellation)
-            raise
+                raise
+            self.parent.fail(self._name, cancellation)
+            raise Halt from None
         except BaseException as error:
             self.stop(error)
             raise

@@ -68,11 +68,8 @@ def conclude(
             _add_note(each.exception, f"raised in {_place(each)}")
 
     primary = _primary(found, cancellation, run.raises_first)
-    inner = report_of(primary)
-    from_node = any(each.node and each.exception is primary for each in found)
-    if inner and (run.number in inner.within if from_node else inner.serial > run.number):
-        # It has come through a run nested in this one, whose failures must not be lost.
-        found += [each for each in inner.failures if each.exception is not primary]
+    for each in list(found):
+        found += _carried_by(each, run)
     within = frozenset(outer.number for outer in live.runs_waiting_for_this_task())
     attach_report(primary, Report(tuple(found), run.plain_results(), run.holdings(), within))
 
@@ -86,6 +83,14 @@ def conclude(
         # Whoever cancels seldom looks at the exception.
         _log.error("A cancelled run also failed.", exc_info=primary)
     return primary
+
+
+def _carried_by(failure: Failure, run: "PlanRun") -> list[Failure]:
+    """The other failures of a nested run, or a step, that the exception has come through."""
+    inner = report_of(failure.exception)
+    if inner and (run.number in inner.within if failure.node else inner.serial > run.number):
+        return [each for each in inner.failures if each.exception is not failure.exception]
+    return []
 
 
 def _primary(

@@ -41,10 +41,13 @@ class Source:
         """The next item, or `END`."""
         return await self._call(self._pull, self._items, END)
 
+    def is_suspended(self) -> bool:
+        """Whether it is an async generator that has not finished."""
+        return inspect.isasyncgen(self._items) and self._items.ag_frame is not None
+
     async def explain(self, cancellation: BaseException) -> None:
         """Throw in a cancellation that the generator's own timeout or task group may have made."""
-        if inspect.isasyncgen(self._items):
-            await self._items.athrow(cancellation)
+        await self._items.athrow(cancellation)
 
     async def close(self) -> None:
         """Run the generator's cleanup, if it has not finished."""

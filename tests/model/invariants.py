@@ -188,10 +188,11 @@ def _check_release_times(world, outcome, inner, group):
     if not group:
         return
     start = min(held.release_began for held in group)
+    same_plan = [held for held in world.held if held.needs_release and held.spec.inner == inner]
     earlier = [h.release_ended for h in world.held if h.needs_release and h not in group]
     causes = [*world.last_activity.values(), outcome.cancelled_at or 0, *earlier]
     world.require(start <= max(causes) + EPSILON, "cleanup started late")
     for held in group:
-        above = [other.release_ended for other in group if held in other.rests_on]
+        above = [other.release_ended for other in same_plan if held in other.rests_on]
         due = max([start, *above])
         world.require(abs(held.release_began - due) < EPSILON, f"{held.spec.name} waited in vain")

@@ -26,6 +26,12 @@ def test_every_schedule_keeps_the_invariants(source):
     assert explore(random_scenario(source)) > 1
 
 
+@pytest.mark.parametrize("seed", [462, 779, 2162])
+def test_rare_schedules(seed):
+    """A source that cancels itself, and an interrupt in cleanup after a cancelled step."""
+    assert explore(random_scenario(random.Random(seed))) > 1
+
+
 def explore_until_it_fails():
     for seed in range(30):
         explore(random_scenario(random.Random(seed)))

@@ -13,7 +13,7 @@ def shared_kernel(tmp_path_factory):
 @pytest.fixture
 def kernel(shared_kernel):
     """A kernel with the extension and the prelude's plan, and nothing open."""
-    shared_kernel.run("%reload_ext sdax_hamilton\n" + PRELUDE)
+    shared_kernel.run("%reset -f\n%reload_ext sdax_hamilton\n" + PRELUDE)
     yield shared_kernel
     shared_kernel.run("%load_ext sdax_hamilton\n%scopes abort")
 
