@@ -130,7 +130,7 @@ class _Items:
             await source.open(arguments)
             await self._start_items(source, template)
         except asyncio.CancelledError as cancellation:
-            if self.parent.stopping:
+            if is_our_cancellation(self.parent, cancellation):
                 raise
             if source.is_suspended():
                 self._stop_items(cancellation)

@@ -26,7 +26,7 @@ def test_every_schedule_keeps_the_invariants(source):
     assert explore(random_scenario(source)) > 1
 
 
-@pytest.mark.parametrize("seed", [462, 779, 2162])
+@pytest.mark.parametrize("seed", [462, 779, 2162, 6918])
 def test_rare_schedules(seed):
     """A source that cancels itself, and an interrupt in cleanup after a cancelled step."""
     assert explore(random_scenario(random.Random(seed))) > 1
