@@ -33,7 +33,7 @@ class Opening(Coroutine[Any, Any, Scope]):
 
     async def __aenter__(self) -> dict[str, Any]:
         run = self._run = self._take_run("block")
-        await run.wait(run.is_ready, run.stop, as_caller=True, first=run.start)
+        await run.start_and_wait()
         run.enter_body()
         return Outputs(run)
 
@@ -63,7 +63,7 @@ class Opening(Coroutine[Any, Any, Scope]):
         run = self._take_run("scope")
         history = History(run.selection)
         run.listeners.append(history.record)
-        await run.wait(run.is_ready, run.stop, as_caller=True, first=run.start)
+        await run.start_and_wait()
         return Scope(run, history)
 
     def _take_run(self, mode: Mode) -> PlanRun:

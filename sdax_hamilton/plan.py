@@ -89,7 +89,7 @@ class PreparedPlan:
                 "`await plan.open(...)`."
             )
         run = self._make_run(inputs, overrides, "execute")
-        await run.wait(run.is_ready, run.stop, as_caller=True, first=run.start)
+        await run.start_and_wait()
         return run.results
 
     def execute_sync(self, *, inputs: Values = None, overrides: Values = None) -> dict[str, Any]:

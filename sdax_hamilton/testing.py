@@ -120,7 +120,7 @@ class _Drill:
         failed: tuple[Failure, ...] = ()
         live.watchers.append(self._doom_nested)
         try:
-            await run.wait(run.is_ready, run.stop, as_caller=True, first=run.start)
+            await run.start_and_wait()
         except BaseExceptionGroup as group:
             report = report_of(group)
             failed = report.failures if report else ()

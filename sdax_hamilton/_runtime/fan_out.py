@@ -56,8 +56,7 @@ class _ItemRun(Run):
 
     def _on_close(self) -> None:
         self._items.gather(self)
-        self.failures, self.records = [], {}
-        self.error = self.cancellation = self.doomed_by = None
+        self._forget_failures()
         del self._items
 
 

@@ -70,9 +70,9 @@ class PlanRun(Run):
             self.emit(RunStarted, self.selection.outputs)
         super().start()
 
-    def is_ready(self) -> bool:
-        """Whether its caller can go on: it is open, or it has closed."""
-        return self.closed or (self.opened and not self.stopping)
+    def start_and_wait(self) -> Awaitable[None]:
+        """Start, and wait as the run's caller until it is open or has closed."""
+        return self.wait(self._is_ready, self.stop, as_caller=True, first=self.start)
 
     def enter_body(self) -> None:
         """The current task starts an `async with` block."""
@@ -140,6 +140,7 @@ class PlanRun(Run):
                 unguard()
             if self.closed and not self._callers:
                 self._forget_failures()
+                self._delivered = 0
 
     async def until_closed(self) -> None:
         """Wait for the end without taking its failures."""
@@ -166,6 +167,9 @@ class PlanRun(Run):
         super().abort(reason)
         if not self.settled:
             self._cancel_borrowers()
+
+    def _is_ready(self) -> bool:
+        return self.closed or (self.opened and not self.stopping)
 
     def _end_body(self) -> None:
         from_body = self.failures and self.failures[-1].phase == "body"
@@ -252,8 +256,3 @@ class PlanRun(Run):
             del self.lender.borrowers[self.number]
             self.lender.wake()
             self.lender.advance()
-
-    def _forget_failures(self) -> None:
-        # Their tracebacks lead back here, and the cycle would keep every value alive.
-        self.failures, self.records, self._delivered = [], {}, 0
-        self.error = self.cancellation = self.doomed_by = None

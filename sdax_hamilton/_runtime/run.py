@@ -175,6 +175,11 @@ class Run:
                 except BaseException:
                     _log.exception("Observer %r failed on %s.", listener, type(event).__name__)
 
+    def _forget_failures(self) -> None:
+        # Their tracebacks lead back here, and the cycle would keep every value alive.
+        self.failures, self.records = [], {}
+        self.error = self.cancellation = self.doomed_by = None
+
     def _pass_on(self, interrupt: BaseException) -> None:
         """Ctrl-C can land in an observer as well as in a node."""
         if not any(type(each.exception) is type(interrupt) for each in self.failures):
