@@ -4,13 +4,11 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdax_hamilton._plain_text import describe, one_line
-from sdax_hamilton._render.style import MONO, RULE, escaped, panel, state_pill
+from sdax_hamilton._render.style import CELL, MONO, escaped, panel, state_pill
 from sdax_hamilton._wording import counted, listing
 
 if TYPE_CHECKING:
     from sdax_hamilton.testing import CleanupReport, Finding
-
-_CELL = f"padding:3px 14px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
 
 
 class _Row(NamedTuple):
@@ -33,9 +31,9 @@ def report_html(report: "CleanupReport") -> str:
     markup = f"<div>{state_pill('done' if report.ok else 'failed', _verdict(report))}</div>"
     if rows := _rows(report):
         headings = ("what", "problem", "under", "error")
-        cells = ["".join(f'<th style="{_CELL}">{heading}</th>' for heading in headings)]
+        cells = ["".join(f'<th style="{CELL}">{heading}</th>' for heading in headings)]
         for row in rows:
-            styles = (f"{_CELL};{MONO};font-weight:bold", _CELL, _CELL, _CELL)
+            styles = (f"{CELL};{MONO};font-weight:bold", CELL, CELL, CELL)
             pairs = zip(styles, row, strict=True)
             cells.append("".join(f'<td style="{s}">{escaped(text, 400)}</td>' for s, text in pairs))
         body = "".join(f'<tr style="background:none">{each}</tr>' for each in cells)

@@ -62,6 +62,7 @@ STATES = {
 MONO = "font-family:Menlo,Consolas,monospace;font-size:12px"
 FAINT = "opacity:0.7"
 RULE = f"1px solid {GREY.tint(0.3)}"
+CELL = f"padding:3px 10px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
 
 
 def escaped(text: str, most: int = SHORT) -> str:

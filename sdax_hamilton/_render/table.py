@@ -8,11 +8,11 @@ from sdax_hamilton._history import History, NodeHistory, NodeState, ResourceHist
 from sdax_hamilton._plain_text import one_line
 from sdax_hamilton._render.picture import shutdown_name
 from sdax_hamilton._render.style import (
+    CELL,
     FAINT,
     GREY,
     MONO,
     RED,
-    RULE,
     STATES,
     duration,
     escaped,
@@ -36,8 +36,7 @@ _MOST_BUSY = 4
 _MOST_FAN_OUTS = 8
 _URGENCY = ("release failed", "releasing", "acquiring", "held", "released", "pending")
 _BAR_ORDER = ("done", "failed", "cancelled", "running", "backing off", "queued")
-_CELL = f"padding:3px 10px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
-_TIGHT = f'<td style="{_CELL};white-space:nowrap">'
+_TIGHT = f'<td style="{CELL};white-space:nowrap">'
 
 
 class _Row(NamedTuple):
@@ -239,7 +238,7 @@ def _yes_or_no(answer: bool) -> str:
 
 def _table(rows: list[_Row]) -> str:
     head = "".join(
-        f'<th style="{_CELL};{FAINT};font-weight:normal;white-space:nowrap">{heading}</th>'
+        f'<th style="{CELL};{FAINT};font-weight:normal;white-space:nowrap">{heading}</th>'
         for heading in _HEADINGS
     )
     return (
@@ -261,6 +260,6 @@ def _row_html(row: _Row) -> str:
     ]
     return (
         f'<tr style="background:transparent">{"".join(f"{_TIGHT}{cell}</td>" for cell in cells)}'
-        f'<td style="{_CELL};color:{RED};max-width:420px;overflow-wrap:break-word">'
+        f'<td style="{CELL};color:{RED};max-width:420px;overflow-wrap:break-word">'
         f"{escaped(row.error, 420)}</td></tr>"
     )
