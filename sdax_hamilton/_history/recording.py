@@ -35,6 +35,8 @@ class History:
         self.cancelled = False
         """Whether that is a cancellation or an interrupt."""
         self.started: float | None = None
+        self.recorded_from: float | None = None
+        """Set if recording began after the run did."""
         self.opened: float | None = None
         self.ended: float | None = None
         self.version = 0

@@ -1,10 +1,10 @@
 """Which of a cell's runs get a display, and which display."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from sdax_hamilton._notebook.late_watch import LateWatch
 from sdax_hamilton._notebook.watch import Watch
 from sdax_hamilton._runtime import live
 from sdax_hamilton._runtime.plan_run import PlanRun
@@ -12,12 +12,14 @@ from sdax_hamilton._runtime.plan_run import PlanRun
 _SLOW = 0.5
 """Seconds after which an `execute` gets a display."""
 _MOST_DISPLAYS = 3
-_MOST_PENDING = 8
-_MOST_QUICK_RUNS = 20
-"""After so many of one plan, its runs go unwatched and at full speed, until one is slow.
+_FEWEST_TO_SWEEP = 8
+_EVENTS_A_SECOND = 20_000
+"""What a cell records of `execute` calls that may never be shown: about 3% of its time.
 
-That one has no history to show, so it is only listed, as by `%scopes`.
+Past that they run unwatched and at full speed, and one that turns out slow is joined late.
 """
+_EVENTS_A_WATCH = 20
+"""Starting to watch costs about as much as these, and one more for each node."""
 
 
 class Display(Protocol):
@@ -41,15 +43,13 @@ class _Pending(NamedTuple):
 class Board:
     """The displays of one cell. Hold the painter's lock to use it."""
 
-    def __init__(
-        self, make_display: Callable[[Watch], Display], list_run: Callable[[PlanRun], None]
-    ) -> None:
+    def __init__(self, make_display: Callable[[Watch], Display]) -> None:
         self.is_finished = False
         self._make_display = make_display
-        self._list_run: Callable[[PlanRun], None] | None = list_run
         self._displays: list[Display] = []
         self._pending: dict[int, _Pending] = {}
-        self._quick_runs: Counter[tuple[str, ...]] = Counter()
+        self._sweep_at = _FEWEST_TO_SWEEP
+        self._unwatched_until = 0.0
         self._unshown = 0
 
     def add(self, run: PlanRun) -> None:
@@ -61,30 +61,32 @@ class Board:
             else:
                 self._unshown += 1
             return
-        if len(self._pending) >= _MOST_PENDING:
+        if len(self._pending) >= self._sweep_at:
             self.paint()
-        if len(self._pending) < _MOST_PENDING:
-            self._quick_runs[outputs] += 1
-            watch = Watch(run) if self._quick_runs[outputs] <= _MOST_QUICK_RUNS else None
-            self._pending[run.number] = _Pending(time.monotonic(), outputs, watch)
+        now, watch = time.monotonic(), None
+        if now >= self._unwatched_until:
+            watch = Watch(run)
+            self._charge(_EVENTS_A_WATCH + len(run.selection.nodes))
+        self._pending[run.number] = _Pending(now, outputs, watch)
 
     def paint(self) -> int:
-        """Give displays to the runs that have turned out slow."""
+        """Give displays to the runs that have turned out slow. The rest wait for a free one."""
+        now = time.monotonic()
         for number, (since, outputs, watch) in list(self._pending.items()):
+            run = live.runs.get(number)
             if watch and watch.run is None:
-                history = watch.history
-                has_ended, lasted = True, (history.ended or 0) - (history.started or 0)
-            else:
-                has_ended, lasted = number not in live.runs, time.monotonic() - since
-            if has_ended or lasted >= _SLOW:
                 del self._pending[number]
-            if lasted >= _SLOW:
-                self._quick_runs[outputs] = 0
-                if watch and (place := self._place_for(outputs)):
+                if (watch.history.ended or 0) - (watch.history.started or 0) < _SLOW:
+                    self._charge(watch.history.version)
+                elif place := self._place_for(outputs):
                     place(watch)
-                elif not watch and self._list_run and (run := live.runs.get(number)):
-                    self._list_run(run)
-                    self._list_run = None
+            elif not (run or watch):
+                del self._pending[number]
+            elif run and now - since >= _SLOW and (place := self._place_for(outputs)):
+                del self._pending[number]
+                if watch or (watch := LateWatch(run, now - since)).run:
+                    place(watch)
+        self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._pending))
         return 0
 
     def finish(self) -> None:
@@ -98,6 +100,11 @@ class Board:
             self._displays.pop(0).settle()
         if self._unshown:
             print(f"{self._unshown:,} more opened with no table; `%scopes` lists what is open.")
+
+    def _charge(self, events: int) -> None:
+        """Use up some of the allowance, of which a second's worth can be saved."""
+        paid_up = max(self._unwatched_until, time.monotonic() - 1)
+        self._unwatched_until = paid_up + events / _EVENTS_A_SECOND
 
     def _place_for(self, outputs: tuple[str, ...]) -> Callable[[Watch], None] | None:
         """A display whose run of the same outputs has ended, or else a new one, or else any."""

@@ -85,7 +85,7 @@ class _Follower:
         with self._painter.lock:
             board = self._boards[cell]
             if board is None:
-                board = self._boards[cell] = Board(self._make_display, self._list_run)
+                board = self._boards[cell] = Board(self._make_display)
                 self._painter.add(board)
             board.add(run)
 
@@ -98,12 +98,6 @@ class _Follower:
         self._painter.add(inspector)
         return inspector
 
-    def _list_run(self, run: PlanRun) -> None:
-        if self._has_widgets:
-            from sdax_hamilton._notebook.scope_list import ScopeList
-
-            self._painter.add(ScopeList([run], self._painter.nudge))
-
 
 class _TextTable:
     """A terminal's display: the table as it stands when the cell ends."""
@@ -115,4 +109,5 @@ class _TextTable:
         self.watch = watch
 
     def settle(self) -> None:
+        self.watch.refresh()
         print(table_text(self.watch.history, self.watch.now()))

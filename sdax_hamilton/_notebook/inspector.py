@@ -25,13 +25,8 @@ _TABS = ("Resources", "Graph", "Timeline", "Failures")
 _MOST_NODES_UNASKED = 60
 """A larger graph is laid out, and so saved, only if its tab is opened."""
 _MOST_SAVED_RESOURCES = 15
-_WITHOUT_KERNEL = """<style>
-.sdax-inspector .jupyter-widgets-disconnected::before { display: none }
-.sdax-inspector.jupyter-widgets-disconnected { opacity: 0.6 }
-.sdax-inspector.jupyter-widgets-disconnected::before {
-  content: "The kernel has gone. This is the last that it showed."; font: inherit }
-</style>"""
-"""In place of the broken link that JupyterLab would put on every widget inside."""
+_SPARE_PAUSE = 5.0
+"""Seconds by which the copy that a save keeps may lag behind a run."""
 
 
 class Inspector:
@@ -54,7 +49,8 @@ class Inspector:
         self._layout: Future[LiveGraph] | None = None
         self._painted: object = None
         self._published: object = None
-        self._changed_at = self._painted_at = time.monotonic()
+        self._spared: object = None
+        self._changed_at = self._painted_at = self._spared_at = time.monotonic()
         self._failed_clicks = 0
 
     def settle(self) -> None:
@@ -64,6 +60,7 @@ class Inspector:
     def paint(self) -> int:
         """Send whatever is out of date, and return how many messages that took."""
         watch = self.watch
+        watch.refresh()
         if watch.failed_clicks > self._failed_clicks:
             self._failed_clicks = watch.failed_clicks
             self._output.change(self._tabs, selected_index=_TABS.index("Failures"))
@@ -73,6 +70,7 @@ class Inspector:
             self._paint_controls()
             self._paint_tab()
             self._publish_milestone()
+        self._publish_spare()
         return self._output.take_message_count()
 
     def finish(self) -> None:
@@ -142,7 +140,7 @@ class Inspector:
         if in_block and phase == "open":
             aside = "in use by an <code>async with</code> block"
         outputs = watch.history.selection.outputs
-        change(self._title, value=_WITHOUT_KERNEL + pages.title(outputs, aside, watch.notice))
+        change(self._title, value=pages.title(outputs, aside, watch.notice))
         change(self._step, disabled=not (may_release and order))
         change(self._close, disabled=not may_release)
         change(
@@ -190,8 +188,15 @@ class Inspector:
         if is_at_rest and self._is_small():
             self._ask_for_layout()
         if not self._output.is_shown or (is_at_rest and self._published != history.version):
-            self._published = history.version
+            self._published = self._spared = history.version
             self._output.publish(self._static_html(whole=False), self._text())
+
+    def _publish_spare(self) -> None:
+        """Between milestones too, for the kernel that dies in the middle of a long run."""
+        version, now = self.watch.history.version, time.monotonic()
+        if not self._is_static and self._spared != version and now - self._spared_at > _SPARE_PAUSE:
+            self._spared, self._spared_at = version, now
+            self._output.publish_spare(self._static_html(whole=False))
 
     def _paint_closed(self) -> None:
         if self._is_small():

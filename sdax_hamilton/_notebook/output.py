@@ -1,4 +1,8 @@
-"""A widget in a cell's output, with static HTML beside it and, in the end, in its place."""
+"""A widget in a cell's output, with static HTML beside it and, in the end, in its place.
+
+JupyterLab prefers a widget to the HTML beside it even when its kernel has gone, and then shows only
+"model not found". So a second output holds a spare copy, which is hidden in every other case.
+"""
 
 import uuid
 from typing import Any, TypeVar
@@ -6,9 +10,28 @@ from typing import Any, TypeVar
 import ipywidgets
 from IPython.core.interactiveshell import InteractiveShell
 
+from sdax_hamilton._notebook import pages
+
 W = TypeVar("W")
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+_PANEL = "> .jp-OutputArea-output.lm-Panel"
+_VIEWLESS = f".jp-OutputArea-child:has({_PANEL}):not(:has({_PANEL} > *))"
+_WITHOUT_KERNEL = f"""<style>
+{_VIEWLESS} + * .sdax-spare {{ display: block !important }}
+{_VIEWLESS}:has(+ * .sdax-spare) {{ display: none }}
+.jp-OutputArea-child:has({_PANEL}.jupyter-widgets) ~ * .sdax-spare {{ display: block !important }}
+.sdax-live .jupyter-widgets-disconnected::before {{ display: none }}
+.sdax-live.jupyter-widgets-disconnected {{ opacity: 0.6 }}
+.sdax-live.jupyter-widgets-disconnected::before {{
+  content: "The kernel has gone. This is the last that it showed."; font: inherit }}
+</style>"""
+"""Shows the spare in place of a widget that has no view, or after it if a print came between.
+
+A widget that loses its kernel while on the screen gets one line, not a broken link on each part.
+"""
+_NOTHING = {"text/plain": "", "text/html": ""}
+"""An output cannot be removed, and one with no type at all makes exporters warn."""
 
 
 class _Root(ipywidgets.VBox):  # type: ignore[misc]
@@ -27,12 +50,17 @@ class Output:
         self._id = uuid.uuid4().hex
         # `%%capture` swaps the publisher, and would swallow the updates of earlier outputs.
         self._publisher: Any = InteractiveShell.instance().display_pub
-        self.is_shown = False
+        self._sent: set[str] = set()
         self._root: Any = None
         self._remains: Any = None
         self._widgets: list[Any] = []
         self._shared: dict[object, Any] = {}
         self._messages = 0
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether it is in its cell yet."""
+        return bool(self._sent)
 
     def make(self, kind: type[W], *children: Any, css: str = "", **traits: Any) -> W:
         """A widget. Those that look alike share a layout and a style, each a widget of its own."""
@@ -58,15 +86,23 @@ class Output:
 
     def stack(self, kind: str, *children: Any) -> None:
         """Make these the output's widget."""
-        self._root = self.make(_Root, *children, _dom_classes=[f"sdax-{kind}"])
+        self._root = self.make(_Root, *children, _dom_classes=["sdax-live", f"sdax-{kind}"])
 
     def publish(self, html: str, text: str) -> None:
         """Show the widget, with the HTML beside it for a save or an export."""
         self._send({"text/plain": text, "text/html": html, _WIDGET: self._root.get_view_spec()})
+        self.publish_spare(html)
+
+    def publish_spare(self, html: str) -> None:
+        """Refresh only the spare copy, which does not redraw the widget."""
+        note = pages.remark("A saved copy. The live view needs the kernel that ran this cell.")
+        spare = f'<div class="sdax-spare" hidden style="display:none">{html}{note}</div>'
+        self._send({**_NOTHING, "text/html": spare + _WITHOUT_KERNEL}, "spare")
 
     def make_static(self, html: str, text: str) -> None:
         """Show only the HTML, and remove the widgets from the kernel. This may be repeated."""
         self._send({"text/plain": text, "text/html": html})
+        self._send(_NOTHING, "spare")
         if self._root.was_fetched:
             self._keep_as_widget(html)
         self._shared.clear()
@@ -87,9 +123,10 @@ class Output:
             self._widgets.remove(self._root.layout)
         self._remains.value = html
 
-    def _send(self, bundle: dict[str, Any]) -> None:
-        self._publisher.publish(bundle, transient={"display_id": self._id}, update=self.is_shown)
-        self.is_shown = True
+    def _send(self, bundle: dict[str, Any], part: str = "main") -> None:
+        where = {"display_id": f"{self._id}-{part}"}
+        self._publisher.publish(bundle, transient=where, update=part in self._sent)
+        self._sent.add(part)
         self._messages += 1
 
     def _own(self, widget: W) -> W:

@@ -91,16 +91,26 @@ class Remote:
 
 
 class Watch(Remote):
-    """A remote that is made before its run starts, and so has the whole history."""
+    """A remote with a history that follows the run."""
 
-    def __init__(self, run: PlanRun) -> None:
-        owners = (getattr(listener, "__self__", None) for listener in run.listeners)
-        history = next((owner for owner in owners if isinstance(owner, History)), None)
-        super().__init__(run, history)
-        if history is None:
-            run.listeners.append(self.history.record)
+    def __init__(self, run: PlanRun, history: History | None = None) -> None:
+        """With no `history`, the run must not have started."""
+        super().__init__(run, history or _history_of(run))
         self.program = run.program
         self.now = run.loop.time
+
+    def refresh(self) -> None:
+        """Bring the history up to date, if events alone do not."""
+
+
+def _history_of(run: PlanRun) -> History:
+    """The one that a scope keeps for itself, or else a new one."""
+    for listener in run.listeners:
+        if isinstance(owner := getattr(listener, "__self__", None), History):
+            return owner
+    history = History(run.selection)
+    run.listeners.append(history.record)
+    return history
 
 
 def _report_of(run: PlanRun, results: dict[str, Any]) -> Report | None:

@@ -130,6 +130,9 @@ def _bar(nodes: Counter[NodeState], total: int) -> str:
 
 def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
     """A state, a node's name and some words, for each thing that the rows do not tell."""
+    if history.recorded_from is not None and history.started is not None:
+        late = duration(history.recorded_from - history.started)
+        yield "queued", "", f"Counts and times leave out the first {late}, which was not recorded."
     for name, items in list(history.fan_outs.items())[:_MOST_FAN_OUTS]:
         if items.started:
             ended, failed = items.ended, items.failed
@@ -141,7 +144,7 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
         (state, name, node)
         for name, node in history.nodes.items()
         if (state := node.state) not in ("waiting", "done", "cancelled")
-        and name not in history.fan_outs
+        and not (name in history.fan_outs and history.fan_outs[name].started)
         and (name not in history.resources or state in ("queued", "backing off"))
     ]
     busy.sort(key=lambda each: each[0] != "failed")

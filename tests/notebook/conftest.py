@@ -15,6 +15,7 @@ def kernel(shared_kernel):
     """A kernel with the extension and the prelude's plan, and nothing open."""
     shared_kernel.run("%reset -f\n%reload_ext sdax_hamilton\n" + PRELUDE)
     yield shared_kernel
+    shared_kernel.stop_what_runs()
     shared_kernel.run("%load_ext sdax_hamilton\n%scopes abort")
 
 

@@ -70,10 +70,15 @@ def isolated_environment(folder):
 class Cell:
     """What a front end would have for one execution."""
 
-    outputs: list = field(default_factory=list)
+    bundles: list = field(default_factory=list)
     printed: str = ""
     errors: list = field(default_factory=list)
     is_done: bool = False
+
+    @property
+    def outputs(self):
+        """Without the hidden spare copy of each widget, which has no text."""
+        return [bundle for bundle in self.bundles if bundle["text/plain"]]
 
     @property
     def html(self):
@@ -139,6 +144,11 @@ class Kernel:
         time.sleep(0.1)
         self._manager.interrupt_kernel()
 
+    def stop_what_runs(self):
+        """So that a test which failed in the middle of a cell holds up no other."""
+        if not all(cell.is_done for cell in self._cells.values()):
+            self._manager.interrupt_kernel()
+
     def answer(self, text):
         """Reply to the next `input()`."""
         self._client.get_stdin_msg(timeout=PATIENCE)
@@ -162,11 +172,11 @@ class Kernel:
             unvisited += [c.removeprefix("IPY_MODEL_") for c in found[model].get("children", ())]
         return found
 
-    def shown(self, cell):
-        """The HTML of the cell's first output, live or not."""
+    def shown(self, cell, position=0):
+        """The HTML of one output of the cell, live or not."""
         if cell.is_static or not cell.outputs:
             return cell.html
-        states = self.inside(cell).values()
+        states = self.inside(cell, position).values()
         return "".join(s["value"] for s in states if s["_model_name"] == "HTMLModel")
 
     def button(self, cell, label):
@@ -218,7 +228,7 @@ class Kernel:
         elif kind == "error":
             cell.errors.append(content)
         elif kind in ("display_data", "execute_result"):
-            cell.outputs.append(content["data"])
+            cell.bundles.append(content["data"])
             self._displays[content.get("transient", {}).get("display_id")] = content["data"]
         elif kind == "update_display_data":
             output = self._displays.get(content["transient"]["display_id"], {})

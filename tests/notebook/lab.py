@@ -75,6 +75,9 @@ class Notebook:
     def save(self):
         self.page.evaluate(f"{_NOTEBOOK}.context.save()")
 
+    def restart(self):
+        self.page.evaluate(f"{_NOTEBOOK}.sessionContext.restartKernel()")
+
     def shut_down(self):
         self.page.evaluate(f"{_NOTEBOOK}.sessionContext.shutdown()")
 

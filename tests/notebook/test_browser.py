@@ -32,7 +32,7 @@ def lab(tmp_path_factory):
 
 
 def row(outputs, name):
-    return outputs.locator(".sdax-table tr", has_text=re.compile(f"^{name}"))
+    return outputs.locator(".sdax-table tr:visible", has_text=re.compile(f"^{name}"))
 
 
 def press(outputs, label):
@@ -119,10 +119,10 @@ def test_every_button_and_tab(lab):
         press(scope, "Abort")
         expect(scope).to_contain_text("aborted")
         expect_log(COMMITTED)
-        (saved,) = nbformat.read(lab.folder / "all.ipynb", as_version=4).cells[1].outputs
+        saved, spare = nbformat.read(lab.folder / "all.ipynb", as_version=4).cells[1].outputs
         assert "✓ released" in saved.data["text/plain"]
         assert "<table" in saved.data["text/html"]
-        assert "hunter2" not in str(saved)
+        assert "hunter2" not in str([saved, spare])
 
         press(notebook.run(OPEN), "Close")
         expect(scope).to_contain_text("closed")
@@ -150,3 +150,28 @@ def test_every_button_and_tab(lab):
         press(scope, "Close")
         expect(scope.get_by_role("button")).to_have_count(0)
         expect(row(scope, "pool")).to_contain_text("released")
+
+
+def test_a_scope_saved_open_stays_readable_without_its_kernel(lab):
+    lab.write("open.ipynb", "%load_ext sdax_hamilton" + PRELUDE, OPEN, "%scopes")
+    with lab.open("open.ipynb") as notebook:
+        notebook.run_above(OPEN)
+        scope, listed = notebook.run(OPEN), notebook.run("%scopes")
+        expect(scope.get_by_role("button", name="Close")).to_be_enabled()
+        expect(row(scope, "pool")).to_have_count(1)
+        notebook.save()
+        notebook.restart()
+        notebook.page.reload()
+
+        for outputs in scope, listed:
+            expect(outputs.get_by_text("model not found")).to_be_attached()
+            expect(outputs.get_by_text("model not found")).to_be_hidden()
+            expect(outputs.get_by_text("A saved copy")).to_be_visible()
+        expect(row(scope, "pool")).to_contain_text("held")
+
+    saved = (lab.folder / "open.ipynb").read_text()
+    (lab.folder / "foreign.ipynb").write_text(saved.replace("hunter2", "unsigned"))
+    with lab.open("foreign.ipynb") as notebook:
+        expect(row(notebook.cell(OPEN), "pool")).to_contain_text("held")
+        expect(notebook.cell(OPEN).get_by_text("A saved copy")).to_be_attached()
+        expect(row(notebook.cell(OPEN), "pool")).to_have_count(1)

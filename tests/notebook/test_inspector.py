@@ -227,15 +227,55 @@ def test_a_drill_draws_no_table(kernel):
     assert cell.outputs == []
 
 
-def test_a_run_that_hangs_after_many_quick_ones_is_listed(kernel):
-    cell = kernel.start("""
-        for delay in [0] * 25 + [600]:
-            await plan.execute(inputs={"delay": delay})
+@pytest.mark.parametrize("quick_runs", [25, 3000])
+def test_a_slow_run_after_many_quick_ones_gets_its_table(kernel, quick_runs):
+    cell = kernel.start(f"""
+        def first() -> int: return 1
+        quick = Driver(first).prepare(["first"])
+        for _ in range({quick_runs}):
+            await quick.execute()
+        await plan.execute(inputs={{"delay": 600}})
     """)
 
-    sees(kernel, cell, "running answer holding pool , session")
+    sees(kernel, cell, "answer running for")
+    sees(kernel, cell, "2 of 3 nodes done")
+    sees(kernel, cell, "pool ● held yes yes list")
     kernel.interrupt(cell)
-    assert len(kernel.finish(cell).outputs) == 2
+    assert "pool ✓ released" in words(kernel.finish(cell).html)
+
+
+def test_the_one_run_that_hangs_among_many_gets_a_table(kernel):
+    cell = kernel.start("""
+        async def stuck(pool: list) -> int:
+            await asyncio.sleep(600)
+
+        others = [plan.execute(inputs={"delay": 0.7}) for _ in range(30)]
+        await asyncio.gather(*others, plan_of(stuck).execute())
+    """)
+
+    def is_shown():
+        live = [n for n, output in enumerate(cell.outputs) if WIDGET in output]
+        return any("stuck running" in words(kernel.shown(cell, position)) for position in live)
+
+    kernel.until(is_shown)
+    assert len(cell.outputs) <= 3
+    kernel.interrupt(cell)
+    kernel.finish(cell)
+
+
+def test_the_spare_copy_follows_a_long_run(kernel):
+    cell = kernel.start("""
+        from sdax_hamilton._notebook import inspector
+        usual, inspector._SPARE_PAUSE = inspector._SPARE_PAUSE, 0
+        try:
+            await plan.open(inputs={"delay": 600})
+        finally:
+            inspector._SPARE_PAUSE = usual
+    """)
+
+    kernel.until(lambda: cell.bundles[1:] and "2 of 3 nodes done" in cell.bundles[1]["text/html"])
+    kernel.interrupt(cell)
+    assert kernel.finish(cell).bundles[1]["text/html"] == ""
 
 
 def test_many_open_scopes_get_a_few_displays_and_a_count(kernel):
