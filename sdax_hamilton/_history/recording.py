@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from sdax_hamilton import events
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._history.tracks import NodeHistory, NodeState, ResourceHistory
+from sdax_hamilton._history.tracks import Item, NodeHistory, NodeState, ResourceHistory
 from sdax_hamilton._plain_text import describe, one_line
 
 RunPhase = Literal["pending", "running", "open", "closing", "closed"]
@@ -21,7 +21,9 @@ class Items:
     started: int = 0
     ended: int = 0
     failed: int = 0
-    """Those that ended with an error other than a cancellation."""
+    """Those in which a node or a release failed."""
+    cancelled: int = 0
+    """Those that were stopped from outside, as by another item's failure."""
 
 
 class History:
@@ -44,7 +46,10 @@ class History:
         self.nodes: dict[str, NodeHistory] = {}
         self.resources: dict[str, ResourceHistory] = {}
         self.fan_outs: dict[str, Items] = {}
+        self.retries = 0
+        """How many attempts of nodes failed and were to be made again."""
         self._bodies: dict[str, list[NodeHistory]] = {}
+        self._failing: set[Item] = set()
         for name, node in selection.nodes.items():
             inside = selection.nesting.get(name, ())
             if node.fans_out:
@@ -92,7 +97,7 @@ class History:
 
     def _ending_with(self, error: BaseException | None) -> None:
         if error is not None:
-            self.cancelled = _is_cancellation(error)
+            self.cancelled = isinstance(error, CancelledError | KeyboardInterrupt)
             self.error = describe(error)
 
     def _attempt_queued(self, event: events.AttemptQueued) -> None:
@@ -111,6 +116,8 @@ class History:
             node.cancelled += 1
         else:
             node.failed += event.outcome == "failed"
+            self.retries += event.outcome == "retrying"
+            self._blame_items(event)
             node.error = None if event.error is None else describe(event.error)
         node.end(event.item, event.time, event.outcome)
         if event.outcome == "retrying":
@@ -132,6 +139,7 @@ class History:
         resource.failed += event.outcome == "failed"
         if event.error is not None:
             resource.release_error = describe(event.error)
+            self._blame_items(event)
         resource.end(event.item, event.time, event.outcome)
         if event.outcome == "retrying":
             resource.begin(event.item, "backing off", event.time)
@@ -143,14 +151,17 @@ class History:
         items = self.fan_outs[event.node]
         items.ended += 1
         if event.error is not None:
-            items.failed += not _is_cancellation(event.error)
+            has_failed = event.item in self._failing
+            items.failed += has_failed
+            items.cancelled += not has_failed
             # A call that was queued or backing off ends with no event of its own.
             for node in self._bodies[event.node]:
                 node.cancelled += node.end(event.item, event.time, "cancelled")
+        self._failing.discard(event.item)
 
-
-def _is_cancellation(error: BaseException) -> bool:
-    return isinstance(error, CancelledError | KeyboardInterrupt)
+    def _blame_items(self, event: events.AttemptEnded | events.ReleaseEnded) -> None:
+        if event.outcome == "failed":
+            self._failing.update(event.item[: depth + 1] for depth in range(len(event.item)))
 
 
 _RECORDERS: dict[type[events.Event], Callable[[History, Any], None]] = {

@@ -22,6 +22,7 @@ from sdax_hamilton._render.timeline import timeline
 from sdax_hamilton.scope import Scope
 
 _TABS = ("Resources", "Graph", "Timeline", "Failures")
+_DETAILS = "Each resource"
 _MOST_NODES_UNASKED = 60
 """A larger graph is laid out, and so saved, only if its tab is opened."""
 _MOST_SAVED_RESOURCES = 15
@@ -84,7 +85,8 @@ class Inspector:
         self._step = self._button("Step", "Release the next resource, as a success", Scope.step)
         self._close = self._button("Close", "End as a success: shutdowns commit", Scope.aclose)
         self._abort = self._button("Cancel", "End as a cancellation: they roll back", Scope.abort)
-        self._pages = {tab: make(ipywidgets.HTML, css="margin:0") for tab in _TABS}
+        unpainted = pages.remark("Waiting for the kernel…")
+        self._pages = {tab: make(ipywidgets.HTML, css="margin:0", value=unpainted) for tab in _TABS}
         self._chooser = Chooser(self._output, self.watch, self._nudge)
         table, *others = self._pages.values()
         resources = make(ipywidgets.VBox, table, self._chooser.widget)
@@ -228,11 +230,11 @@ class Inspector:
             chosen = self._chooser.chosen
             label = nodes[chosen].label if chosen else None
             folded = {
-                "Resources": pages.sections(details, label),
+                _DETAILS: pages.sections(details, label),
                 "Graph": self._has_layout() and self._page("Graph"),
                 "Timeline": self._page("Timeline"),
                 "Failures": self.watch.report and self._page("Failures"),
             }
-            in_view = self._tab if chosen or self._tab != "Resources" else None
+            in_view = self._tab if self._tab != "Resources" else chosen and _DETAILS
             markup += pages.sections({tab: page for tab, page in folded.items() if page}, in_view)
         return panel("inspector", markup, f"padding:4px 12px 8px;border:{RULE};border-radius:4px")

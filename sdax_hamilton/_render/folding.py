@@ -1,6 +1,7 @@
-"""Keeps a picture small enough to lay out in seconds."""
+"""Keeps a picture small enough to lay out in seconds, and to read."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sdax_hamilton._render.picture import Box, Key, Picture
@@ -10,6 +11,8 @@ MOST_BOXES = 2_000
 MOST_ARROWS = 6_000
 _MOST_CROSSINGS = 1_500
 """Of an arrow over a rank. Layout time soars with them: 11,000 take over 15 s."""
+_MOST_FAR_USES = 12
+"""Of one value, beyond the next rank. More arrows than these hide the flow that they cross."""
 _MOST_NAMED = 2
 
 
@@ -37,19 +40,17 @@ def _size(picture: Picture) -> str:
 
 
 def _without_longest_arrows(picture: Picture) -> Picture:
-    """Past the limit, a box names its far neighbours instead of having arrows to them."""
+    """Where long arrows are many, a box names its far neighbours instead."""
     ranks = picture.ranks()
     crossings = [max(abs(ranks[head] - ranks[tail]) - 1, 0) for tail, head, _ in picture.arrows]
-    if sum(crossings) <= _MOST_CROSSINGS:
-        return picture
-    arrows_over = Counter(crossings)
-    longest = total = 0
-    while (total := total + (longest + 1) * arrows_over[longest + 1]) <= _MOST_CROSSINGS:
-        longest += 1
+    spans = list(zip(picture.arrows, crossings, strict=True))
+    reaching = Counter(tail for (tail, _, _), crossed in spans if crossed)
+    hubs = {tail for tail, number in reaching.items() if number > _MOST_FAR_USES}
+    longest = _longest_affordable(crossed for (tail, _, _), crossed in spans if tail not in hubs)
     kept = Picture(dict(picture.boxes), [], picture.remark)
     far: dict[tuple[Key, str], list[str]] = defaultdict(list)
-    for (tail, head, link), crossed in zip(picture.arrows, crossings, strict=True):
-        if crossed <= longest or "joint" in (tail[0], head[0]):
+    for (tail, head, link), crossed in spans:
+        if crossed <= (0 if tail in hubs else longest) or "joint" in (tail[0], head[0]):
             kept.arrows.append((tail, head, link))
         elif link == "release order":
             far[tail, "released before"].append(head[1])
@@ -60,6 +61,16 @@ def _without_longest_arrows(picture: Picture) -> Picture:
         note = f"{words} {', '.join(names[:_MOST_NAMED])}{more}"
         kept.boxes[key] = replace(kept.boxes[key], notes=(*kept.boxes[key].notes, note))
     return kept
+
+
+def _longest_affordable(crossings: Iterable[int]) -> int:
+    """How many ranks an arrow may cross, if all the shorter ones are drawn too."""
+    longest = total = 0
+    for crossed, arrows in sorted(Counter(crossings).items()):
+        if (total := total + crossed * arrows) > _MOST_CROSSINGS:
+            break
+        longest = crossed
+    return longest
 
 
 def _fold(picture: Picture) -> Picture:

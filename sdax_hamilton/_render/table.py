@@ -16,7 +16,6 @@ from sdax_hamilton._render.style import (
     STATES,
     duration,
     escaped,
-    marked,
     panel,
     span,
     state_pill,
@@ -109,6 +108,8 @@ def _phase(history: History) -> tuple[str, str]:
 def _progress(history: History, nodes: Counter[NodeState], now: float) -> str:
     terms = [f"{nodes['done']:,} of {counted(len(history.nodes), 'node')} done"]
     terms += [f"{number:,} {state}" for state, number in nodes.items() if state in _BAR_ORDER[1:]]
+    if history.retries:
+        terms.append(f"{history.retries:,} {'retry' if history.retries == 1 else 'retries'}")
     finished = next((time for time in (history.opened, history.ended) if time is not None), now)
     if history.started is not None:
         terms.append(duration(finished - history.started))
@@ -135,9 +136,11 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
         yield "queued", "", f"Counts and times leave out the first {late}, which was not recorded."
     for name, items in list(history.fan_outs.items())[:_MOST_FAN_OUTS]:
         if items.started:
-            ended, failed = items.ended, items.failed
+            ended = items.ended
             flying = items.started - ended
-            tally = _tally({"in flight": flying, "failed": failed})
+            tally = _tally(
+                {"in flight": flying, "failed": items.failed, "cancelled": items.cancelled}
+            )
             words = f"{ended:,} of {counted(items.started, 'item')} ended{tally and ' · '}{tally}"
             yield history.nodes[name].state, name, words
     busy = [
@@ -147,7 +150,8 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
         and not (name in history.fan_outs and history.fan_outs[name].started)
         and (name not in history.resources or state in ("queued", "backing off"))
     ]
-    busy.sort(key=lambda each: each[0] != "failed")
+    # The one that hangs must not be crowded out by those that come and go.
+    busy.sort(key=lambda each: (each[0] != "failed", each[0] == "queued", _began(each[2], now)))
     for state, name, node in busy[:_MOST_BUSY]:
         yield state, name, _node_words(node, state, now)
     told = history.cancelled or any(
@@ -157,6 +161,10 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
     )
     if history.error and not told:
         yield "failed", "", history.error
+
+
+def _began(node: NodeHistory, now: float) -> float:
+    return node.spans[0].start if node.spans else now
 
 
 def _node_words(node: NodeHistory, state: str, now: float) -> str:
@@ -192,8 +200,8 @@ def _split(history: History) -> tuple[list[str], list[str]]:
 
 
 def _summary(history: History, names: list[str]) -> str:
-    states = Counter(marked(history.resources[name].state) for name in names)
-    tally = " · ".join(f"{state} {number:,}" for state, number in states.items())
+    states = Counter(history.resources[name].state for name in names)
+    tally = " · ".join(f"{STATES[state][0]} {number:,} {state}" for state, number in states.items())
     return f"{counted(len(names), 'more resource')}: {tally}"
 
 

@@ -197,6 +197,17 @@ def test_a_graph_too_large_even_folded_is_refused():
 def test_an_input_to_every_link_of_a_long_chain_is_named_instead_of_joined():
     chain = {f"n{n}": ["x", f"n{n - 1}"] for n in range(150)}
     seen = Seen(draw(selection_of(chain)))
-    assert ("x", "n3", "data") in seen.arrows
-    assert ("x", "n149", "data") not in seen.arrows
+    assert {head for tail, head, _ in seen.arrows if tail == "x"} == {"n0"}
     assert seen.boxes["n149"][-1] == "← also takes x"
+
+
+def test_an_input_to_a_short_chain_keeps_its_arrows():
+    chain = {f"n{n}": ["x", f"n{n - 1}"] for n in range(13)}
+    assert sum(tail == "x" for tail, _, _ in Seen(draw(selection_of(chain))).arrows) == 13
+
+
+def test_of_many_long_arrows_only_the_longest_are_named():
+    chain = {f"n{n}": [f"n{n - 1}", f"n{n // 2 - 2}"] for n in range(150)}
+    seen = Seen(draw(selection_of(chain)))
+    assert ("n3", "n10", "data") in seen.arrows
+    assert seen.boxes["n149"][-1] == "← also takes n72"

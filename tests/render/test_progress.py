@@ -68,7 +68,7 @@ async def test_the_table_follows_a_resource_to_its_failed_release():
     assert row(history, "db", now()) == "db ○ pending close_db"
     scope = await plan.open()
     assert row(history, "db", now() + 90.2) == "db ● held yes yes dict 1 1 min 30 s close_db"
-    assert table_text(history, now()).startswith("● open: 4 of 4 nodes done")
+    assert table_text(history, now()).startswith("● open: 4 of 4 nodes done · 1 retry")
     assert "hunter2" not in table_html(history, now())
 
     closing = asyncio.ensure_future(scope.aclose())
@@ -115,6 +115,25 @@ async def test_a_fan_out_shows_progress_and_queueing():
     assert boxes == Seen(draw(history.selection, history=history)).boxes
 
 
+async def test_items_stopped_by_the_failure_of_another_have_not_failed():
+    flow = build(FAN_OUT.replace("int | ZeroDivisionError", "int").replace("!= 3", "!= 0"))
+    plan, history = watched(flow, ["pages"])
+    running = asyncio.ensure_future(plan.execute(inputs={"n": 8}))
+    await until(lambda: history.nodes["page"].count("queued") == 3)
+    flow.gate.set()
+    with pytest.raises(ExceptionGroup):
+        await running
+    assert "5 of 5 items ended · 1 failed · 4 cancelled" in table_text(history, now())
+
+
+def test_the_node_that_has_run_longest_is_listed_first():
+    names = [f"n{n}" for n in range(9)]
+    _, history = watched(build("".join(f"def {n}() -> int: return 1\n" for n in names)), names)
+    for time, name in enumerate(reversed(names)):
+        history.record(events.AttemptStarted(1, time, (), name, 1))
+    assert table_text(history, 60).splitlines()[1] == "  ▸ n8 running for 1 min 0 s"
+
+
 async def test_among_many_resources_the_failed_one_comes_first():
     source = "".join(
         f"@contextlib.contextmanager\ndef r{n}() -> Iterator[int]:\n yield 1\n 1 / {n - 250}\n"
@@ -125,7 +144,7 @@ async def test_among_many_resources_the_failed_one_comes_first():
         await (await plan.open()).aclose()
     lines = table_text(history, now()).splitlines()
     assert lines[2].startswith("r250")
-    assert lines[-1] == "285 more resources: ✓ released 285"
+    assert lines[-1] == "285 more resources: ✓ 285 released"
     assert Page(table_html(history, now())).tags.count("tr") == 202
     assert "showing 200" in str(timeline(history, now()))
     assert "r250" in str(timeline(history, now()))
