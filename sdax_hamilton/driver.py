@@ -86,7 +86,8 @@ class Driver:
             optional_inputs: Inputs with a default that every call will supply. The others take
                 their defaults.
             override_nodes: Nodes whose values every call will supply. Work that only they needed
-                is left out. A resource cannot be overridden.
+                is left out. That of a `Parallelizable` node is an iterable of its items. A resource
+                cannot be overridden.
             check_outputs: Check each result against its annotation.
             within: An open scope. Its resources, outputs and inputs are borrowed instead of
                 computed, and never released by this plan.

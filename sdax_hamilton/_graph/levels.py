@@ -103,7 +103,7 @@ def _nesting_through(node: Node, need: Need, nesting: Mapping[str, Nesting]) -> 
         raise ValueError(
             f"Node {node.name!r} collects {need.source!r}, which comes from no Parallelizable "
             "node. Take it as a plain parameter, or make its source return Parallelizable[T]. "
-            "An overridden source is one item: to supply several, override a node that it takes."
+            "An override is one value, unless it is that of the Parallelizable node itself."
         )
     return nesting[need.source][:-1] if need.collects else nesting[need.source]
 

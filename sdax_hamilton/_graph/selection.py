@@ -7,6 +7,7 @@ from typing import Any
 from sdax_hamilton._graph.levels import Level, Nesting, arrange, find_nesting
 from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.order import Cycle, dependency_order
+from sdax_hamilton._graph.sources import as_supplied, split_sources
 
 Consumers = list[tuple[str, Any]]
 """Pairs of a node's name and an annotation that it declares for some value."""
@@ -48,7 +49,9 @@ def select(
     """Select what the outputs need. With no outputs, select the whole graph."""
     lent = lent or {}
     supplied = {*optional_inputs, *override_nodes}
-    nodes = _computed(graph, outputs or list(graph.nodes), supplied.union(lent))
+    given = dict.fromkeys((*optional_inputs, *override_nodes, *lent))
+    nodes = _computed(graph, outputs or list(graph.nodes), given)
+    nodes = split_sources(graph, nodes, outputs, given)
 
     consumers: dict[str, Consumers] = {name: [] for name in (*optional_inputs, *override_nodes)}
     required = supplied.union(outputs)
@@ -60,7 +63,7 @@ def select(
                     required.add(need.source)
     consumers.update({name: [] for name in outputs if name not in nodes and name not in consumers})
 
-    overrides = {name: graph.nodes[name] for name in override_nodes}
+    overrides = {name: as_supplied(graph.nodes[name]) for name in override_nodes}
     config = {name: graph.config[name] for name in consumers if name in graph.config}
     rest = [name for name in consumers if name not in overrides and name not in config]
     borrowed = {name: lent[name] for name in rest if name in lent and name not in supplied}
