@@ -36,6 +36,11 @@ class Call:
             raise self._untracked("from another node or thread")
         return self.function(*args, **kwargs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.site.acquires:
+            raise self._untracked("in another process")
+        return functools.partial, (self.function,)
+
     def decorate(self, wrappers: Function, inner: Function, inner_is_async: bool) -> Function:
         """`Node.decorate`, for a node whose `wrappers` end in this call."""
         if self.site.acquires:
@@ -118,6 +123,17 @@ class StandIn:
         if self.is_async:
             return coroutine_or_result(functools.partial(self.target, *args, **kwargs))
         return self.target(*args, **kwargs)
+
+    def __copy__(self, memo: object = None) -> "StandIn":
+        return self
+
+    __deepcopy__ = __copy__
+
+    def __reduce__(self) -> Any:
+        """Only the call is pickled, as for a Spark UDF: not the module's globals, nor our graph."""
+        call = functools.partial(self.target)
+        vars(call).update(__name__=self.__name__, __qualname__=vars(self).get("__qualname__", ""))
+        return call.__reduce__()
 
     def declare(self, signature: Signature) -> "StandIn":
         """Show resolved annotations, with the type of the value once it is awaited or entered."""

@@ -1,5 +1,7 @@
 """Decorators that users write themselves, with Hamilton's base classes or with none."""
 
+import pickle
+
 import pytest
 
 from sdax_hamilton import Driver
@@ -189,3 +191,29 @@ def test_a_transformer_does_not_compare_every_pair_of_its_nodes(monkeypatch):
     monkeypatch.setattr(module.node.Node, "__eq__", lambda a, b: compared.append(a) or equal(a, b))
     assert len(Driver(module).nodes) == 200
     assert len(compared) <= 200
+
+
+SHIPS = """
+    import copy, threading, cloudpickle
+    _UNPICKLABLE = threading.Lock()
+    class ships(base.NodeDecorator):
+        def __init__(self): super().__init__(None)
+        def decorate_node(self, node_):
+            call = copy.deepcopy(node_.callable)
+            return node_.copy_with(callabl=lambda **_: cloudpickle.dumps(call), typ=bytes)
+    @ships()
+"""
+
+
+@pytest.mark.parametrize("below", ["", "@inject(k=value(3))", "@config.when_not(mode='off')"])
+def test_a_call_is_pickled_alone_as_for_a_spark_udf(below):
+    m = flow(f"{SHIPS}    {below}\n    def f(x: int, k: int = 3) -> int: return x * k")
+    shipped = run(m, ["f"], x=0)["f"]
+    assert b"sdax_hamilton" not in shipped
+    assert pickle.loads(shipped)(x=2) == 6
+
+
+def test_an_acquisition_is_not_pickled():
+    m = flow(f"{SHIPS}    @contextlib.contextmanager\n    def f() -> Iterator[int]: yield 1")
+    with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="'f' in another process")):
+        Driver(m, flow("def g(f: bytes) -> int: ...")).prepare(["g"]).execute_sync()
