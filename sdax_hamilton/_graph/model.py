@@ -67,6 +67,8 @@ class Node:
     """
     raw_type: Any = None
     """The type of `function`'s own result, if a wrapper makes that differ from `type`."""
+    substitute: Any = None
+    """A type that one of Hamilton's plugins lets it give in place of the one that it declares."""
     policy: Policy = NO_POLICY
     cleanup: Cleanup | None = None
     """Set if the node is a resource."""

@@ -9,6 +9,11 @@ from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._wording import did_you_mean, listing
 
+_NO_NODES = (
+    " The Driver has no node at all: pass a module with public functions, or a function. "
+    "Functions that a module imports from elsewhere do not count."
+)
+
 
 def distinct_names(argument: str, given: Any) -> tuple[str, ...]:
     """The names in one of `prepare`'s collections."""
@@ -47,6 +52,7 @@ def check_names(
                 raise ValueError(
                     f"final_vars names {name!r}, which is unknown: it is no node, input or "
                     f"config key of this Driver.{did_you_mean(name, known)}"
+                    + ("" if graph.nodes else _NO_NODES)
                 )
     if optional_inputs:
         _check_optional_inputs(graph, optional_inputs)

@@ -5,11 +5,12 @@ from typing import Any
 
 from sdax_hamilton._graph.checks import check_edges, check_size
 from sdax_hamilton._graph.model import Function, Graph, Node
+from sdax_hamilton._hamilton.cached import without_helpers
 from sdax_hamilton._hamilton.discovery import Sources, is_decorated
 from sdax_hamilton._hamilton.shutdowns import check_idle
 from sdax_hamilton._hamilton.signatures import Kind, SignatureReader, split_marker
 from sdax_hamilton._hamilton.sites import Member, Site, apply_declarations
-from sdax_hamilton.declarations import executions_of
+from sdax_hamilton._hamilton.substitutes import admit_substitutes
 
 
 def build_graph(
@@ -24,31 +25,21 @@ def build_graph(
     Raises:
         TypeError, ValueError: A source or a declaration is bad. Cycles are not looked for.
     """
-    config = _own_copy(config)
+    config = dict(config)
     given = Sources(sources)
     check_size(sum(not is_decorated(function) for function in given.functions))
     made = _make_nodes(given, config)
     check_idle(given.shutdowns, made)
     given.refuse_strays()
-    if not given.functions:
-        raise ValueError(
-            "A Driver needs at least one node: pass a module with public functions, or a function. "
-            "Functions that a module imports from elsewhere do not count."
-        )
-    nodes = _by_name(_without_helpers(made, sources), config, allow_module_overrides)
+    nodes = _by_name(without_helpers(made, sources), config, allow_module_overrides)
     if materializers:
         from sdax_hamilton._hamilton.materializers import add_materializers
 
         add_materializers(nodes, config, materializers)
+    admit_substitutes(nodes)
     check_edges(nodes)
-    return Graph(nodes, config)
-
-
-def _own_copy(config: Mapping[str, Any]) -> dict[str, Any]:
-    for key in config:
-        if not isinstance(key, str):
-            raise TypeError(f"The keys of config must be names, not {type(key).__name__}.")
-    return dict(config)
+    # A key that is no name can only be meant for a decorator.
+    return Graph(nodes, {key: value for key, value in config.items() if isinstance(key, str)})
 
 
 def _make_nodes(given: Sources, config: dict[str, Any]) -> list[Node]:
@@ -90,23 +81,6 @@ def _plain_node(
         site.members.append(Member(node, is_call=True))
         sites.append(site)
     return node
-
-
-def _without_helpers(made: list[Node], sources: Sequence[object]) -> list[Node]:
-    """Stock Hamilton skips a module's cached functions, so none may displace a default or node."""
-    cached = [
-        node
-        for node in made
-        if hasattr(node.function, "cache_info")
-        and node.function not in sources
-        and not (node.cleanup or executions_of(node.function) or is_decorated(node.function))
-    ]
-    if not cached:
-        return made
-    needs = [need for node in made for need in node.needs]
-    taken = {n.source for n in needs if n.optional} - {n.source for n in needs if not n.optional}
-    taken.update(node.name for node in made if node not in cached)
-    return [node for node in made if not (node in cached and node.name in taken)]
 
 
 def _by_name(made: list[Node], config: dict[str, Any], overriding: bool) -> dict[str, Node]:

@@ -38,6 +38,7 @@ class Draft:
     """What decorators have added to the name that the user knows."""
     true_type: Any = None
     """Set where Hamilton declares a type that the value need not have."""
+    substitute: Any = None
     names: Mapping[Site, str] = field(default_factory=dict)
     """The uses of functions that it came from, with the name that it had in each."""
 
@@ -94,6 +95,7 @@ def finish(draft: Draft) -> Node:
         is_async=inspect.iscoroutinefunction(made.callable),
         projects=next(iter(made.input_types), None) if draft.projects else None,
         fans_out=fans_out and (call is not None or not draft.projects),
+        substitute=draft.substitute,
         role=draft.role,
         origin=draft.origin,
     )

@@ -22,7 +22,7 @@ from sdax_hamilton._hamilton.discovery import Sources
 from sdax_hamilton._hamilton.drafts import Draft, finish, generated
 from sdax_hamilton._hamilton.heirs import find_heirs
 from sdax_hamilton._hamilton.pipes import PIPES, Pipe
-from sdax_hamilton._hamilton.plugins import admit_dicts, admit_expressions, check_adapter_literals
+from sdax_hamilton._hamilton.plugins import check_adapter_literals, mark_substitutes
 from sdax_hamilton._hamilton.refusals import refusing
 from sdax_hamilton._hamilton.signatures import CONTEXTS, SignatureReader, kind_of, layers
 from sdax_hamilton._hamilton.sites import Site
@@ -197,7 +197,7 @@ class _Expansion:
             new = inner.draft(node) or (pipe and pipe.draft(node)) or self._generated(node, names)
             # One that has taken the place of a node passes that node's value on.
             made.append(replace(new, projects=True) if node.name in before else new)
-        return admit_expressions(stage, before, admit_dicts(stage, before, made))
+        return mark_substitutes(stage, before, made)
 
     def _apply(self, decorator: Any, nodes: list[HamiltonNode]) -> list[HamiltonNode]:
         shown = self._shown

@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Union, get_args, get_origin
 
 from hamilton.io.materialization import ExtractorFactory, MaterializerFactory
 from hamilton.node import Node as HamiltonNode
@@ -11,6 +11,7 @@ from sdax_hamilton._graph.checks import resource_names
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._hamilton.drafts import finish, generated
 from sdax_hamilton._hamilton.refusals import refusing
+from sdax_hamilton._types import follows
 
 
 def add_materializers(
@@ -49,10 +50,20 @@ def add_materializers(
 def _outline(nodes: dict[str, Node], config: dict[str, Any]) -> types.SimpleNamespace:
     """All that a materializer reads of a graph: the name and type of each node and input."""
     hints: dict[str, Any] = dict.fromkeys(config, Any)
-    hints.update((need.source, need.types[0]) for node in nodes.values() for need in node.needs)
+    for need in (need for node in nodes.values() for need in node.needs):
+        for hint in map(_without_none, need.types):
+            # As in Hamilton, an input has the narrowest type that its consumers declare.
+            if follows(hint, hints.get(need.source, Any)):
+                hints[need.source] = hint
     hints.update((name, node.type) for name, node in nodes.items())
     outlines = {name: HamiltonNode(name, hint, input_types={}) for name, hint in hints.items()}
     return types.SimpleNamespace(nodes=outlines)
+
+
+def _without_none(hint: Any) -> Any:
+    """A default of `None` has made the hint optional, and no adapter is chosen by such a type."""
+    others = [member for member in get_args(hint) if member is not type(None)]
+    return others[0] if get_origin(hint) is Union and len(others) == 1 else hint
 
 
 def _finished(made: list[HamiltonNode]) -> list[Node]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Any, Union
+from typing import Any
 
 from hamilton.function_modifiers import adapters
 from hamilton.node import Node as HamiltonNode
 
-from sdax_hamilton._hamilton.bindings import Input, check_literal, parameters_behind
+from sdax_hamilton._hamilton.bindings import check_literal
 from sdax_hamilton._hamilton.drafts import Draft
 from sdax_hamilton._hamilton.signatures import parameter
 
@@ -35,40 +35,19 @@ def check_adapter_literals(decorator: object, nodes: Iterable[HamiltonNode]) -> 
                 check_literal(chosen[adapter.__qualname__], parameter(name, hints[name]), literal)
 
 
-def admit_dicts(decorator: object, before: Collection[str], after: list[Draft]) -> list[Draft]:
-    """Under the pydantic plugin's `check_output`, a function may give a dict for its model."""
-    if type(decorator).__module__ != "hamilton.plugins.h_pydantic":
+def mark_substitutes(decorator: object, before: Collection[str], after: list[Draft]) -> list[Draft]:
+    """Note on nodes what a plugin lets them give in place of the type that they declare."""
+    plugin = type(decorator).__module__
+    new = [draft.node for draft in after if draft.node.name not in before]
+    if plugin == "hamilton.plugins.h_pydantic":
+        # A dict may stand for a model, also in the pipe steps that lead up to the check.
+        substitute: Any = dict[str, Any]
+        models = [node.type for node in new if node.name.endswith("_raw")]
+        names = {draft.node.name for draft in after if draft.node.type in models}
+    elif plugin == "hamilton.plugins.h_polars_lazyframe":
+        from polars import Expr
+
+        substitute, names = Expr, {node.name for node in new if node.type in _SCALARS}
+    else:
         return after
-    raw = {d.node.name for d in after if d.role != "validator" and d.node.name not in before}
-    widened = raw | {name.removesuffix("_raw") for name in raw}
-    return [
-        replace(d, true_type=d.node.type | dict[str, Any]) if d.node.name in widened else d
-        for d in after
-    ]
-
-
-def admit_expressions(
-    decorator: object, before: Collection[str], after: list[Draft]
-) -> list[Draft]:
-    """In `with_columns` over a lazy frame, an expression may stand for a scalar."""
-    if type(decorator).__module__ != "hamilton.plugins.h_polars_lazyframe":
-        return after
-    from polars import Expr
-
-    scalars = {d.node.name for d in after if d.node.name not in before and d.node.type in _SCALARS}
-
-    def or_expression(hint: Any) -> Any:
-        return Union[hint, Expr]  # noqa: UP007 (not every hint supports `|`)
-
-    def widened(draft: Draft) -> Draft:
-        node = draft.node
-        inputs = dict(node.input_types)
-        for key in inputs.keys() & scalars:
-            behind = parameters_behind(node, key)
-            inputs[key] = Input.of(
-                *(parameter(each.name, or_expression(each.hint), each.default) for each in behind)
-            )
-        true_type = or_expression(node.type) if node.name in scalars else draft.true_type
-        return replace(draft, node=node.copy_with(input_types=inputs), true_type=true_type)
-
-    return [widened(draft) for draft in after]
+    return [replace(d, substitute=substitute) if d.node.name in names else d for d in after]

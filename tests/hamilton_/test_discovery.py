@@ -271,3 +271,37 @@ def test_a_parameter_may_repeat_the_parallelizable_annotation():
 def test_a_module_of_constants_may_stand_beside_others():
     modules = flow("LIMIT = 3"), flow("def doubled(x: int) -> int: return 2 * x")
     assert run(list(modules), ["doubled"], x=2) == stock_results(stock(*modules), {"x": 2})
+
+
+@pytest.mark.parametrize(
+    "helper", ["lookup(orders: str) -> int", "region() -> int", "region(region: str) -> str"]
+)
+def test_a_cached_function_that_cannot_fit_the_graph_is_a_helper(helper):
+    source = f"""
+        @functools.cache
+        def {helper}: ...
+        def orders(region: str) -> list: return [region]
+    """
+    assert assert_same(source, region="north") == {"orders": ["north"]}
+
+
+@pytest.mark.parametrize("source", ["x = 1", "def _f() -> int: ..."])
+def test_sources_without_a_function_make_an_empty_driver(source):
+    driver = Driver(flow(source), config={"k": 1})
+    assert driver.nodes == ()
+    assert "digraph" in driver.visualize().source
+    assert run(flow(source), ["k"], {"k": 1}) == stock(flow(source), config={"k": 1}).execute(["k"])
+    with pytest.raises(ValueError, match=r"'f'.*no node at all.*imports from elsewhere"):
+        driver.prepare(["f"])
+
+
+def test_a_config_key_that_is_no_name_reaches_the_decorators():
+    source = "@config(lambda given: given.get(2024) == 'leap')\ndef days() -> int: return 366"
+    assert assert_same(source, {2024: "leap"}) == {"days": 366}
+    with pytest.raises(ValueError, match="Did you mean 'days'"):
+        Driver(flow(source), config={2024: "leap"}).prepare(["day"])
+
+
+def test_a_node_that_runs_a_loop_of_its_own_needs_a_thread():
+    source = "def answer() -> int: return asyncio.run(asyncio.sleep(0, 42))"
+    assert assert_same(f"@execution(executor='thread')\n{source}") == {"answer": 42}

@@ -1,6 +1,7 @@
 """Dataframe and validation plugins, adapters, materializers, and the rarer decorators."""
 
 import json
+import pickle
 
 import pytest
 from hamilton import base
@@ -243,3 +244,55 @@ def test_over_a_lazy_frame_an_expression_may_stand_for_a_scalar():
     assert run(module, ["gaps"]) == stock(module).execute(["gaps"]) == {"gaps": [5, 0]}
     with pytest.RaisesGroup(pytest.RaisesExc(TypeError, match="tallest.*got str")):
         run(flow(source.replace("TALLEST", "'8'")), ["gaps"])
+
+
+MODEL = """
+    import pydantic
+    from hamilton.plugins import h_pydantic
+    class Row(pydantic.BaseModel):
+        n: int
+    def _same(r: Row) -> Row: return r
+    def _read(r: Row) -> int: return r["n"]
+    {above}
+    @h_pydantic.check_output(importance="fail")
+    {below}
+    def row() -> Row: return {{"n": 1}}
+    def direct(row: Row) -> int: return row["n"]
+    def by_base(row: pydantic.BaseModel | None = None) -> int: return row["n"]
+    @subdag(_read, inputs={{"r": source("row")}})
+    def mounted(_read: int) -> int: return _read
+    @inject(rows=group(source("row")))
+    def grouped(rows: list[Row]) -> int: return len(rows)
+"""
+
+
+@pytest.mark.parametrize("place", ["above", "below"])
+@pytest.mark.parametrize("other", ["", "@pipe_output(step(_same))"])
+def test_a_consumer_of_a_model_takes_the_dict_that_stands_for_it(place, other):
+    results = assert_same(MODEL.format(**{"above": "", "below": "", place: other}))
+    assert results["direct"] == results["mounted"] == 1
+
+
+def test_such_a_dict_can_be_saved(tmp_path):
+    saver = to.pickle(id="saved", dependencies=["row"], path=str(tmp_path / "row"))
+    driver = Driver(flow(MODEL.format(above="", below="")), materializers=[saver])
+    driver.prepare(["saved"]).execute_sync()
+    assert pickle.loads((tmp_path / "row").read_bytes()) == {"n": 1}
+
+
+def test_a_dict_stands_for_no_model_that_the_plugin_has_not_checked():
+    m = flow(MODEL.format(above="", below="") + "    def other(row: Row) -> Row: return row")
+    with pytest.RaisesGroup(pytest.RaisesExc(TypeError, match="'other'.*Row, but got dict")):
+        run(m, ["other"])
+
+
+@pytest.mark.parametrize(
+    "first, second", [("dict = None", "Any"), ("Any", "dict"), ("dict", "Any")]
+)
+def test_an_adapter_is_chosen_by_the_narrowest_type_of_an_input(first, second, tmp_path):
+    m = flow(f"def a(x: {first}) -> int: return len(x)\ndef b(x: {second}) -> int: return len(x)")
+    path = tmp_path / "x.json"
+    saving = Driver(m, materializers=[to.json(id="saved", dependencies=["x"], path=str(path))])
+    saving.prepare(["saved"]).execute_sync(inputs={"x": {"k": 1}})
+    loading = Driver(m, materializers=[from_.json(target="x", path=str(path))])
+    assert loading.prepare(["a", "x"]).execute_sync() == {"a": 1, "x": {"k": 1}}

@@ -50,8 +50,6 @@ TYPE_ERRORS = [
     (closing(CLOSE, "def conn() -> int | None: ...\n"), "cannot take what 'conn' acquires"),
 ]
 VALUE_ERRORS = [
-    ("x = 1", "at least one node"),
-    ("def _f() -> int: ...", "at least one node"),
     (TWO + "def a() -> int: ...", r"'a' is defined twice, by .*\.conn and by .*\.a\."),
     (f"{CONN}@tag(a='b')\n@shutdown(of=conn)\n{CLOSE}", "Hamilton's @tag"),
     (closing(CLOSE) + "@shutdown(of=conn)\n" + CLOSE.replace("close", "_too"), "two shutdowns"),
@@ -125,10 +123,9 @@ def test_a_source_of_the_wrong_kind(source, way_out):
         Driver(source)
 
 
-@pytest.mark.parametrize("config", [["a"], {1: 2}])
-def test_config_of_the_wrong_kind(config):
+def test_config_of_the_wrong_kind():
     with pytest.raises(TypeError, match="config"):
-        Driver(flow(CONN), config=config)
+        Driver(flow(CONN), config=["a"])
 
 
 @pytest.mark.parametrize("source", [CONN + "def f() -> int: ...", TWO])
