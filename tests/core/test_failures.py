@@ -7,6 +7,7 @@ import pytest
 
 from sdax_hamilton import Driver, failure_tree, failures
 from tests.flows import build, plan_of, until
+from tests.model.clock import on_virtual_clock
 
 
 def raising(in_node=None, in_shutdown=None, **options):
@@ -189,7 +190,7 @@ async def test_the_tree_survives_except_star():
 
 
 @pytest.mark.parametrize("policy", ["", "timeout=0.01"])
-async def test_a_nested_plans_failed_release_is_not_lost_when_its_node_is_cancelled(policy):
+def test_a_nested_plans_failed_release_is_not_lost_when_its_node_is_cancelled(policy):
     module, _ = raising(in_shutdown=OSError("inner release"))
     source = f"""
         @execution({policy})
@@ -202,7 +203,7 @@ async def test_a_nested_plans_failed_release_is_not_lost_when_its_node_is_cancel
     """
     outer = Driver(build(source, INNER=Driver(module).prepare(["job"])))
     with pytest.raises(ExceptionGroup) as caught:
-        await outer.prepare(["nested", "broken"]).execute()
+        on_virtual_clock(outer.prepare(["nested", "broken"]).execute())
     assert "inner release" in printed(caught.value)
     assert "inner release" in str(failure_tree(caught.value))
 
