@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._runtime import live
 from sdax_hamilton._runtime.outcome import conclude
+from sdax_hamilton._runtime.pacing import CROWD, start_in_turn
 from sdax_hamilton._runtime.program import UNSET
 from sdax_hamilton._runtime.run import Run
 from sdax_hamilton._runtime.waiting import Waiters
@@ -68,7 +69,10 @@ class PlanRun(Run):
                 _log.exception("Could not watch a run.")
         if self.listeners:
             self.emit(RunStarted, self.selection.outputs)
-        super().start()
+        if len(live.runs) > CROWD:
+            start_in_turn(self.loop, super().start)
+        else:
+            super().start()
 
     def start_and_wait(self) -> Awaitable[None]:
         """Start, and wait as the run's caller until it is open or has closed."""
