@@ -25,7 +25,8 @@ def fuse(
     """
     if not suspending:
         return [Group(list(depends), set())] if depends else []
-    return _join_chains(_group_inline_units(depends, suspending), retrying)
+    chains = _join_chains(_group_inline_units(depends, suspending), retrying)
+    return _join_siblings(chains, suspending)
 
 
 def _group_inline_units(
@@ -101,3 +102,23 @@ def _join_chains(groups: list[Group], retrying: Container[str]) -> list[Group]:
             group.position = len(chains)
             chains.append(group)
     return chains
+
+
+def _join_siblings(groups: list[Group], suspending: Container[str]) -> list[Group]:
+    """Put together lone inline units that wait for the same groups.
+
+    Their tasks would run back to back, ahead of whatever any of them lets start.
+    """
+    joined: list[Group] = []
+    group_of: dict[Group, Group] = {}
+    waves: dict[frozenset[Group], Group] = {}
+    for group in groups:
+        group.after = {group_of[each] for each in group.after}
+        is_lone = len(group.names) == 1 and group.names[0] not in suspending
+        group_of[group] = waves.setdefault(frozenset(group.after), group) if is_lone else group
+        if group_of[group] is group:
+            group.position = len(joined)
+            joined.append(group)
+        else:
+            group_of[group].names.extend(group.names)
+    return joined

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from sdax_hamilton._runtime.attempt import attempt
 from sdax_hamilton._runtime.live import mark_inside
-from sdax_hamilton._runtime.resource import Handle, Resource
+from sdax_hamilton._runtime.resource import Handle
+from sdax_hamilton._runtime.segment import SLICE
 from sdax_hamilton._runtime.shutdown_attempts import attempt_release
 from sdax_hamilton._runtime.step import Step
 from sdax_hamilton._runtime.waiting import Again, Halt, Waiters, spawn
@@ -19,46 +21,48 @@ if TYPE_CHECKING:
     from sdax_hamilton._runtime.run import Run
 
 
-async def acquire(resource: Resource, run: "Run", step: Step, arguments: Sequence[Any]) -> Any:
+async def acquire(run: "Run", step: Step, _arguments: Sequence[Any]) -> Any:
     """Make one attempt in a new holder, and wait until that has ended or unwound."""
-    holder = Holder(run, resource, step, arguments)
+    holder = Holder(run, step, perf_counter() + SLICE)
     await holder.waiters.until(holder.has_answered, holder.interrupt)
     if holder.retry_after is not None:
         raise Again(holder.retry_after)
-    if not holder.values:
+    if not holder.succeeded:
         raise Halt
-    return holder.values.pop()
+    return run.values[step.slot]
 
 
 class Holder:
     """Acquires, waits for its turn and releases, all in one task and one context."""
 
     __slots__ = (
-        *("values", "retry_after", "waiters", "_run", "_name", "_handle", "_task"),
+        *("succeeded", "retry_after", "waiters", "_run", "_name", "_handle", "_before", "_task"),
         *("_answered", "_has_turn", "_interrupted", "_collapse"),
     )
 
-    def __init__(
-        self, run: "Run", resource: Resource, step: Step, arguments: Sequence[Any]
-    ) -> None:
+    def __init__(self, run: "Run", step: Step, pause_at: float) -> None:
+        assert step.resource is not None
         self._run = run
-        self._name = resource.node.name
-        self._handle = Handle(resource, run.records[resource.node.label], run.drill)
-        self.values: list[Any] = []
-        """The node's value, if the attempt gave one."""
+        self._name = step.node.name
+        self._handle = Handle(step.resource, run.records[step.node.label], run.drill)
+        self._before = Holder(run, step.before, pause_at) if step.before else None
+        self.succeeded = False
+        """The attempt gave a value, which is in the step's slot."""
         self.retry_after: float | None = None
         self._answered = self._has_turn = self._interrupted = False
         self._collapse: Failure | None = None
         self.waiters = Waiters(run.loop)
-        self._task = spawn(self._live(step, arguments), run, f"holder of {self._name}")
+        self._task = spawn(self._live(step, pause_at), run, step.resource.task_name)
 
     def has_answered(self) -> bool:
         """Whether the attempt is over."""
         return self._answered
 
-    def interrupt(self, _cause: object) -> None:
-        """Cancel the acquisition, if it is under way."""
-        if not self._answered and self.retry_after is None and self._task.exposed:
+    def interrupt(self, cause: object) -> None:
+        """Cancel the acquisition that is under way, if any: this one, or one before it."""
+        if self._before:
+            self._before.interrupt(cause)
+        elif not self._answered and self.retry_after is None and self._task.exposed:
             self._interrupted = True
             self._task.interrupt()
 
@@ -68,20 +72,23 @@ class Holder:
         self._has_turn = True
         self.waiters.wake()
 
-    async def _live(self, step: Step, arguments: Sequence[Any]) -> None:
+    async def _live(self, step: Step, pause_at: float) -> None:
         run, handle = self._run, self._handle
-        self._task.exposed = True
-        mark_inside(run, holding=True)
         found: list[Failure] = []
         try:
+            if self._before and not await self._before._hand_over(pause_at):
+                return
+            self._before = None
+            self._task.exposed = True
+            mark_inside(run, holding=True)
             try:
                 call = handle.acquiring_call(step.keywords)
-                self.values.append(await attempt(run, step, arguments, call))
+                run.values[step.slot] = await attempt(run, step, step.fetch(run.values), call)
+                self.succeeded = True
             except Again as again:
                 self.retry_after = again.wait
             except asyncio.CancelledError:
                 pass
-            del arguments
             if self._interrupted:
                 self._task.uncancel()
             if handle.record._state == "pending":
@@ -103,6 +110,14 @@ class Holder:
             handle.discard()
             self._answer()
             del self._task
+
+    async def _hand_over(self, pause_at: float) -> bool:
+        """Wait, in the next holder's task, for this attempt. Say whether it succeeded."""
+        if not self._answered:
+            await self.waiters.until(self.has_answered, lambda _: None)
+        elif perf_counter() > pause_at:
+            await asyncio.sleep(0)
+        return self.succeeded
 
     def _answer(self) -> None:
         self._answered = True

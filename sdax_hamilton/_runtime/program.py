@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -72,7 +71,8 @@ class Program:
         retrying = {name for name, step in steps.items() if step.node.policy.retries}
         suspending = {name for name, step in steps.items() if _may_suspend(step.node)}
         groups = fuse(level.depends, suspending, retrying)
-        uses = self._last_uses(groups, {*results, *level.resources})
+        small = (name for name, step in steps.items() if _is_small(step))
+        uses = self._last_uses(groups, {*results, *level.resources, *small})
         self.segment_count = len(groups)
         self.processor = Processor(
             [
@@ -101,9 +101,10 @@ class Program:
             self._fetch(node, needs),
             _bound_call(node, keywords, placement),
             compile_check(node.type) if setting.check_outputs else None,
-            partial(acquire, Resource(node)) if node.cleanup else attempt,
+            acquire if node.cleanup else attempt,
             self._argument_checks(needs) if setting.check_outputs else (),
             tolerance=self._tolerance.get(node.name, ()),
+            resource=Resource(node) if node.cleanup else None,
         )
         if isinstance(unit, FanOut):
             self._add_spread(step, unit)
@@ -190,6 +191,12 @@ def _may_suspend(node: Node) -> bool:
     policy = node.policy
     waits = policy.retries or policy.concurrency or policy.rate or policy.executor
     return bool(node.is_async or node.cleanup or node.fans_out or waits)
+
+
+def _is_small(step: Step) -> bool:
+    """Whether its value is checked to be one number, which is not worth dropping early."""
+    exact = step.check.exact if step.check and not step.node.fans_out else None
+    return exact is step.node.type and exact in (bool, int, float)
 
 
 def _picker(slots: Sequence[int]) -> Fetch:

@@ -23,6 +23,7 @@ class Resource:
     def __init__(self, node: Node) -> None:
         assert node.cleanup is not None
         self.node = node
+        self.task_name = f"holder of {node.name}"
         self.cleanup = node.cleanup
         self.check = compile_check(node.type if node.raw_type is None else node.raw_type)
         self.is_async_manager = self.cleanup.shutdown is None and self.cleanup.is_async

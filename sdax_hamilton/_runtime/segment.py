@@ -23,6 +23,8 @@ SLICE = 0.003
 """Seconds of unbroken work after which the loop gets a turn."""
 _TURNS = 4
 """Enough for a deadline that passed meanwhile to reach the run, before that could commit."""
+_MOST_LINKED = 8
+"""Their holders may all run in one pass of the loop."""
 
 _fetch_run: Fetch = itemgetter(slice(RUN_SLOT, RUN_SLOT + 1))
 
@@ -43,7 +45,7 @@ class Segment:
     """Steps that run one after another."""
 
     def __init__(self, steps: Sequence[tuple[Step, LastUses]]) -> None:
-        self._steps = steps
+        self._steps = steps = _link_acquisitions(steps)
         self._unwatched = [_instruction(step, uses, _needs_attempt(step)) for step, uses in steps]
 
     @cached_property
@@ -97,6 +99,19 @@ class Segment:
             return
         # The task keeps this one, so it is a new one that refers to none of the user's errors.
         raise Halt
+
+
+def _link_acquisitions(steps: Sequence[tuple[Step, LastUses]]) -> list[tuple[Step, LastUses]]:
+    """Have acquisitions in a row hand over to each other, which spares a trip to the segment."""
+    linked: list[tuple[Step, LastUses]] = []
+    hands_over = False
+    for position, (step, uses) in enumerate(steps, 1):
+        may_link = step.resource is not None and not step.tolerance
+        if may_link and hands_over:
+            step.before, _ = linked.pop()
+        linked.append((step, uses))
+        hands_over = may_link and not any(uses) and position % _MOST_LINKED > 0
+    return linked
 
 
 def _needs_attempt(step: Step) -> bool:

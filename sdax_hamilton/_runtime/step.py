@@ -9,6 +9,7 @@ from sdax_hamilton._runtime.limits import Limits
 from sdax_hamilton._types import Check
 
 if TYPE_CHECKING:
+    from sdax_hamilton._runtime.resource import Resource
     from sdax_hamilton._runtime.run import Run
 
 Fetch = Callable[[list[Any]], Sequence[Any]]
@@ -42,6 +43,9 @@ class Step:
     timeout: float | None = None
     limits: Limits | None = None
     tolerance: Tolerance = ()
+    resource: "Resource | None" = None
+    before: "Step | None" = None
+    """The acquisition just before this one in its segment, which performing this one starts too."""
 
     def check_result(self, value: object) -> None:
         """Check the node's result, or one item of a fan-out's source."""

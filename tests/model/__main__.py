@@ -15,7 +15,7 @@ def main(wanted, first_seed=0):
         warnings.simplefilter("always")
         for seed in itertools.count(first_seed):
             try:
-                checked += explore(random_scenario(random.Random(seed)))
+                checked += explore(random_scenario(random.Random(seed), seed % 5 == 0))
                 assert not warned, [str(warning.message) for warning in warned]
             except AssertionError as violation:
                 sys.exit(f"Seed {seed}, after {checked:,} schedules: {violation}")

@@ -49,7 +49,8 @@ class Scenario:
     observed: bool
 
 
-def random_scenario(random):
+def random_scenario(random, in_a_row=False):
+    """`in_a_row` makes each node need the one before it, which chance seldom does."""
     fault_rate = random.choice((0, 0.1, 0.3))
     thread_rate = random.choice((0, 0, 0, 0.3))
     ending = random.choice(
@@ -104,7 +105,8 @@ def random_scenario(random):
 
     for inner in (False, True) if ending in ("within", "left open") else (False,):
         for _ in range(random.randint(1, 3 if inner else 5)):
-            maybe_resource(add(top_level(), inner=inner))
+            needs = ([], top_level()[-1:]) if in_a_row else (top_level(),)
+            maybe_resource(add(*needs, inner=inner))
         if random.random() < 0.25:
             add_fan_out(inner)
         add([], top_level(), inner=inner)

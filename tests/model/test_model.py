@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import random
 
 import pytest
@@ -21,9 +22,9 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-@given(st.randoms(use_true_random=True))
-def test_every_schedule_keeps_the_invariants(source):
-    assert explore(random_scenario(source)) > 1
+@given(st.randoms(use_true_random=True), st.sampled_from([False, False, True]))
+def test_every_schedule_keeps_the_invariants(source, in_a_row):
+    assert explore(random_scenario(source, in_a_row)) > 1
 
 
 @pytest.mark.parametrize("seed", [462, 779, 2162, 6918])
@@ -65,3 +66,5 @@ def test_the_model_notices_a_broken_cancellation_shield(monkeypatch):
     monkeypatch.setattr(Waiters, "until", give_way_to_cancellation)
     with pytest.raises(AssertionError, match=r"tasks left|leaked"):
         explore_until_it_fails()
+    live.runs.clear()
+    gc.collect()

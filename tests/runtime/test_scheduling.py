@@ -60,6 +60,26 @@ async def test_a_long_sync_chain_lets_the_loop_run_and_can_be_cancelled():
     assert len(module.LOG) < 100
 
 
+async def test_a_row_of_blocking_acquisitions_lets_the_loop_run_between_them():
+    resource = "@contextlib.contextmanager\ndef n{}(n{}: int) -> Iterator[int]: yield _work()"
+    lines = [resource.format(i, i + 1) for i in range(4)]
+    module, plan = plan_of(
+        "\n".join(lines)
+        + """
+def _work():
+    time.sleep(0.005)
+    LOG.append("work")
+    asyncio.get_running_loop().call_soon(LOG.append, "turn")
+    return 1
+""",
+        ["n0"],
+    )
+    async with plan.open(inputs={"n4": 0}):
+        log = "".join(entry[0] for entry in module.LOG)
+    assert log.count("w") == 4
+    assert "www" not in log
+
+
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
 async def test_a_deep_plan_does_not_recurse_under_eager_tasks():
     asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
