@@ -129,7 +129,18 @@ def _would_wait_for_this_task(run: PlanRun) -> bool:
     waiting: list[Run] = live.runs_waiting_for_this_task()
     family = [run]
     for member in family:
-        if member in waiting or (member.body is task and member is not run):
+        if member in waiting or (member is not run and _waits_for(member.body, task)):
             return True
         family.extend(list(member.borrowers.values()))
     return False
+
+
+def _waits_for(body: Any, task: Any) -> bool:
+    """Whether the body is the task, or awaits it: directly, in `gather` or in `wait_for`."""
+    awaited = getattr(body, "_fut_waiter", None)
+    if awaited is None:
+        return body is task
+    # Python 3.11's `wait_for` makes a task, and gives it a callback that ends the wait.
+    ends = [each for callback, _ in task._callbacks or () for each in getattr(callback, "args", ())]
+    gathered = getattr(awaited, "_children", ())
+    return awaited is task or task in gathered or any(each is awaited for each in ends)

@@ -203,11 +203,26 @@ async def test_an_inner_failure_does_not_end_the_outer_scope(flow, driver, outer
     assert story(flow) == ["open session", "KeyError session", "commit pool"]
 
 
-async def test_a_borrower_cannot_close_its_lender(driver, outer):
+@ENDINGS
+@pytest.mark.parametrize(
+    "through",
+    [lambda call: call, asyncio.create_task, asyncio.gather, lambda c: asyncio.wait_for(c, 20)],
+    ids=["await", "task", "gather", "wait_for"],
+)
+async def test_a_borrower_cannot_wait_for_its_lenders_end(driver, outer, end, through):
     async with driver.prepare(["session"], within=outer).open():
         with pytest.raises(RuntimeError, match="borrowers"):
-            await outer.aclose()
-    assert not outer.closed
+            await through(end(outer))
+    assert outer.records["pool"].state == "held"
+
+
+async def test_a_borrower_may_set_off_its_lenders_end_without_waiting(flow, driver, outer):
+    async with driver.prepare(["session"], within=outer).open():
+        closing = asyncio.create_task(outer.aclose())
+        done, _ = await asyncio.wait([closing], timeout=0.01)
+        assert not done
+    await closing
+    assert story(flow) == ["open session", "commit session", "commit pool"]
 
 
 async def test_the_outer_scope_keeps_nothing_of_a_finished_run(driver, outer):
