@@ -5,7 +5,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from sdax_hamilton._notebook import aborting, cells, kernel_exit, uncaught
+from sdax_hamilton._notebook import aborting, cells, kernel_exit, receipts, uncaught
 from sdax_hamilton._notebook.board import Board, Display
 from sdax_hamilton._notebook.magics import DataflowMagics
 from sdax_hamilton._notebook.painter import Painter
@@ -33,6 +33,7 @@ def load(shell: Any) -> None:
         _loaded.callback(shell.events.unregister, event, hook)
     _loaded.callback(uncaught.show_trees(shell, painter.paint))
     _loaded.callback(aborting.abort_before_reruns(shell, painter.paint))
+    _loaded.callback(receipts.acknowledge_changes(shell, follower.is_in_a_cell))
     _register_magics(shell, DataflowMagics(shell, painter))
 
 
@@ -61,6 +62,9 @@ class _Follower:
         self._has_widgets = hasattr(shell, "kernel")
         self._painter = painter
         self._boards: dict[cells.Cell, Board | None] = {cells.Cell(None): None}
+
+    def is_in_a_cell(self) -> bool:
+        return bool(self._boards)
 
     def begin_cell(self, info: ExecutionInfo) -> None:
         outer = cells.current()

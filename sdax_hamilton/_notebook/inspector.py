@@ -22,6 +22,11 @@ from sdax_hamilton._render.timeline import timeline
 from sdax_hamilton.scope import Scope
 
 _TABS = ("Resources", "Graph", "Timeline", "Failures")
+_CHARTS = ("Graph", "Timeline")
+_SCROLLS = "margin:0;max_height:720px;overflow:auto"
+_UNBOUNDED = """<style>.sdax-live .sdax-graph, .sdax-live .sdax-timeline {
+  max-height: none !important; overflow: visible !important }</style>"""
+"""The widget scrolls in place of the chart, which each update replaces and would scroll back."""
 _DETAILS = "Each resource"
 _MOST_NODES_UNASKED = 60
 """A larger graph is laid out, and so saved, only if its tab is opened."""
@@ -86,7 +91,12 @@ class Inspector:
         self._close = self._button("Close", "End as a success: shutdowns commit", Scope.aclose)
         self._abort = self._button("Cancel", "End as a cancellation: they roll back", Scope.abort)
         unpainted = pages.remark("Waiting for the kernel…")
-        self._pages = {tab: make(ipywidgets.HTML, css="margin:0", value=unpainted) for tab in _TABS}
+        self._pages = {
+            tab: make(
+                ipywidgets.HTML, css=_SCROLLS if tab in _CHARTS else "margin:0", value=unpainted
+            )
+            for tab in _TABS
+        }
         self._chooser = Chooser(self._output, self.watch, self._nudge)
         table, *others = self._pages.values()
         resources = make(ipywidgets.VBox, table, self._chooser.widget)
@@ -160,7 +170,7 @@ class Inspector:
         tab = self._tab
         if tab == "Graph":
             self._ask_for_layout()
-        self._output.change(self._pages[tab], value=self._page(tab))
+        self._output.change(self._pages[tab], value=_UNBOUNDED * (tab in _CHARTS) + self._page(tab))
 
     def _page(self, tab: str) -> str:
         history, now = self.watch.history, self.watch.now()

@@ -18,6 +18,8 @@ _FONT = "Helvetica,Arial,Liberation Sans,sans-serif"
 """The first three have the same widths, so text fits in any browser."""
 _MOST_CHARACTERS = 48
 _MOST_CURVED = 600
+_MOST_ARROWS_ALIGNED = 12
+"""A box with more would pull its neighbours out of their own rows, so other arrows weigh more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,10 +105,14 @@ def write(picture: Picture, paints: Mapping[Key, Paint]) -> Drawing:
     fill(drawing, ())
     # Beside data, a release arrow is laid out reversed, so that it runs back along the flow.
     against_flow = "shutdown" in kinds
+    degrees = Counter(key for arrow in picture.arrows for key in arrow[:2])
+    hubs = {key for key, degree in degrees.items() if degree > _MOST_ARROWS_ALIGNED}
     for tail, head, link in picture.arrows:
         colour, style, tip = _LINKS[link]
         look = {"color": str(colour), "style": style, "class": link.replace(" ", "-")}
         look["penwidth"] = "1.9" if style == "dotted" else "1.1"
+        if hubs and link == "data" and hubs.isdisjoint((tail, head)):
+            look["weight"] = "8"
         if link == "release order" and against_flow:
             drawing.edge(ids[head], ids[tail], dir="back", arrowtail=tip, **look)
         else:

@@ -37,9 +37,11 @@ def lay_out(source: str, format: str, engine: str = "dot") -> bytes:
 def image_html(svg: str, description: str) -> str:
     """A `data:` image, which an untrusted notebook keeps. It shrinks a little, then scrolls."""
     svg = svg.replace('<polygon fill="white" stroke="none"', '<polygon fill="none"', 1)
-    width = int(re.findall(r'<svg width="(\d+)', svg[:1000])[0]) * 4 / 3
+    points = re.findall(r'<svg width="(\d+)pt" height="(\d+)', svg[:1000])[0]
+    width, height = (int(each) * 4 / 3 for each in points)
+    # With its size given, the page does not jump while a repainted image loads.
     image = (
-        f'<img alt="{escaped(description)}" '
+        f'<img alt="{escaped(description)}" width="{width:.0f}" height="{height:.0f}" '
         f'style="max-width:100%;min-width:{width * _SMALLEST_SCALE:.0f}px;height:auto;margin:0" '
         f'src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}">'
     )

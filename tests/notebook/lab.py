@@ -35,9 +35,9 @@ class Notebook:
         self.page = page
         self.wait_for_kernel()
 
-    def wait_for_kernel(self):
+    def wait_for_kernel(self, state="idle"):
         status = f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status"
-        self.page.wait_for_function(f"window.jupyterapp && {status} === 'idle'")
+        self.page.wait_for_function(f"window.jupyterapp && {status} === '{state}'")
 
     def cell(self, code):
         """The first code cell that has this text."""

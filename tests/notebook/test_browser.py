@@ -1,6 +1,7 @@
 import os
 import re
 
+import ipykernel
 import nbformat
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 from tests.notebook.kernels import ABORTED, COMMITTED, PRELUDE
 from tests.notebook.lab import CHROMIUM, TOUR, running_lab
 
+HEARS_DURING_A_CELL = ipykernel.version_info >= (7,)
 OPEN = "scope = await plan.open(inputs=AT_ONCE)"
 LOG = "print(LOG); LOG.clear()"
 SPY = """\
@@ -15,6 +17,12 @@ import functools, sdax_hamilton
 EVENTS = []
 sdax_hamilton.Driver = functools.partial(sdax_hamilton.Driver, observers=[EVENTS.append])"""
 RELEASES = "print(*(f'{type(e).__name__}:{e.node}' for e in EVENTS if hasattr(e, 'node')))"
+LARGE = """
+extra = {"__name__": "extra"}
+exec("\\n".join(f"def n{n}(n{n - 1}: int) -> int: return 1" for n in range(1, 80)), extra)
+chain = Driver(*(extra[f"n{n}"] for n in range(1, 80))).prepare(["n79"])
+scope = await chain.open(inputs={"n0": 0})
+"""
 HOSTILE = """
 def evil(session: dict) -> int:
     raise ValueError("<img src=x onerror='window.hacked = 1'><script>window.hacked = 1</script>")
@@ -129,7 +137,15 @@ def test_every_button_and_tab(lab):
         expect_log(COMMITTED)
 
         running = notebook.start(slow)
-        press(running, "Cancel")
+        if HEARS_DURING_A_CELL:
+            for tab, text in ("Timeline", "critical path"), ("Failures", "Nothing has failed"):
+                turn_to(running, tab)
+                expect(running.get_by_text(text)).to_be_visible()
+            notebook.wait_for_kernel("busy")
+            press(running, "Cancel")
+        else:
+            expect(running).to_contain_text("answer running")
+            notebook.command("notebook:interrupt-kernel")
         notebook.wait_for(slow)
         expect(running).to_contain_text("Released: pool, session")
         expect_log(ABORTED)
@@ -175,3 +191,24 @@ def test_a_scope_saved_open_stays_readable_without_its_kernel(lab):
         expect(row(notebook.cell(OPEN), "pool")).to_contain_text("held")
         expect(notebook.cell(OPEN).get_by_text("A saved copy")).to_be_attached()
         expect(row(notebook.cell(OPEN), "pool")).to_have_count(1)
+
+
+def test_a_large_timeline_stays_where_it_was_scrolled_to(lab):
+    lab.write("large.ipynb", "%load_ext sdax_hamilton" + PRELUDE, LARGE)
+    with lab.open("large.ipynb") as notebook:
+        notebook.run_above("extra =")
+        scope = notebook.run("extra =")
+        turn_to(scope, "Timeline")
+        chart = scope.locator(".sdax-timeline")
+        last = chart.get_by_text("n79")
+        expect(last).to_be_attached()
+        expect(last).not_to_be_in_viewport()
+
+        # An update can replace the element between finding it and scrolling to it.
+        notebook.page.evaluate(
+            "document.querySelector('.sdax-timeline > :last-child > :last-child').scrollIntoView()"
+        )
+        title = chart.locator("b").first
+        expect(title).not_to_have_text(title.inner_text())
+
+        expect(last).to_be_in_viewport()

@@ -8,7 +8,7 @@ def snapshot():
         {kind: sorted(table) for kind, table in shell.magics_manager.magics.items()},
         sorted(shell.magics_manager.registry),
         (shell.showtraceback, shell.run_cell, shell.custom_exceptions, len(shell.configurables)),
-        (shell.kernel.do_execute, shell.kernel.do_shutdown),
+        (shell.kernel.do_execute, shell.kernel.do_shutdown, shell.kernel.dispatch_shell),
     )
 """
 OPEN = "scope = await plan.open(inputs=AT_ONCE)"

@@ -1,0 +1,40 @@
+"""Acknowledges the widget changes that arrive while a cell awaits.
+
+A widget sends no further change until the kernel has gone idle after its last. ipykernel 7.4
+handles one that comes during a cell, but reports no status for it. Without this, a tab or a list
+that is used during a run never reaches the kernel again.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from sdax_hamilton._notebook.wrapping import Undo, wrap
+
+
+def acknowledge_changes(shell: Any, is_in_a_cell: Callable[[], bool]) -> Undo:
+    """Does nothing where the kernel handles one message at a time."""
+    kernel: Any = getattr(shell, "kernel", None)
+    dispatch = getattr(kernel, "dispatch_shell", None)
+    if dispatch is None or "concurrent" not in inspect.signature(dispatch).parameters:
+        return lambda: None
+
+    def around(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        handling = original(*args, **kwargs)
+        return acknowledge(handling) if kwargs.get("concurrent") else handling
+
+    async def acknowledge(handling: Any) -> None:
+        cell = kernel.get_parent("shell")
+        await handling
+        message = kernel.get_parent("shell")
+        data = message.get("content", {}).get("data")
+        if isinstance(data, dict) and data.get("method") == "update":
+            report("idle", message)
+            if is_in_a_cell():
+                # Front ends and the server's culler go by the last status of any message.
+                report("busy", cell)
+
+    def report(state: str, parent: object) -> None:
+        kernel.session.send(kernel.iopub_socket, "status", {"execution_state": state}, parent)
+
+    return wrap(kernel, "dispatch_shell", around)
