@@ -50,7 +50,7 @@ def find_nesting(nodes: Mapping[str, Node]) -> dict[str, Nesting]:
             deepest += (node.name,)
             if len(deepest) > MOST_NESTED:
                 raise ValueError(
-                    f"Fan-out {node.name!r} is nested past the limit of {MOST_NESTED}. "
+                    f"Fan-out {node.label!r} is nested past the limit of {MOST_NESTED}. "
                     "Collect an outer one first."
                 )
         if deepest:

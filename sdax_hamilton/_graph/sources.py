@@ -3,6 +3,7 @@
 That is its meaning as an output or an override. One item then goes by the name `name[*]`.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from types import GenericAlias
@@ -28,11 +29,11 @@ def split_sources(
     }
     if not item_names:
         return nodes
-    split: list[Node] = []
-    for name, item_name in item_names.items():
-        needs = [need for node in nodes.values() for need in node.needs if need.source == name]
-        if needs and name in given:
-            split.append(_spreader(graph.nodes[name], item_name, needs))
+    uses: dict[str, list[Need]] = defaultdict(list)
+    for need in (need for node in nodes.values() for need in node.needs):
+        if need.source in item_names and need.source in given:
+            uses[need.source].append(need)
+    split = [_spreader(graph.nodes[name], item_names[name], uses[name]) for name in uses]
     for name, node in nodes.items():
         node = _rewired(node, item_names)
         if name in item_names:
