@@ -7,7 +7,7 @@ from typing import Any
 from sdax_hamilton._graph.levels import Level, Nesting, arrange, find_nesting
 from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.order import Cycle, dependency_order
-from sdax_hamilton._graph.sources import as_supplied, split_sources
+from sdax_hamilton._graph.sources import as_supplied, spread_given
 
 Consumers = list[tuple[str, Any]]
 """Pairs of a node's name and an annotation that it declares for some value."""
@@ -49,9 +49,8 @@ def select(
     """Select what the outputs need. With no outputs, select the whole graph."""
     lent = lent or {}
     supplied = {*optional_inputs, *override_nodes}
-    given = dict.fromkeys((*optional_inputs, *override_nodes, *lent))
-    nodes = _computed(graph, outputs or list(graph.nodes), given)
-    nodes = split_sources(graph, nodes, outputs, given)
+    given = supplied.union(lent)
+    nodes = spread_given(graph, _computed(graph, outputs or list(graph.nodes), given), given)
 
     consumers: dict[str, Consumers] = {name: [] for name in (*optional_inputs, *override_nodes)}
     required = supplied.union(outputs)

@@ -1,6 +1,6 @@
-"""Lets the name of a `Parallelizable` node stand for all its items, as it does in Hamilton.
+"""Lets the override of a `Parallelizable` node be all its items, as it is in Hamilton.
 
-That is its meaning as an output or an override. One item then goes by the name `name[*]`.
+One item then goes by the name `name[*]`.
 """
 
 from collections import defaultdict
@@ -18,50 +18,30 @@ def as_supplied(node: Node) -> Node:
     return replace(node, type=GenericAlias(Iterable, node.type)) if node.fans_out else node
 
 
-def split_sources(
-    graph: Graph, nodes: dict[str, Node], outputs: Collection[str], given: Collection[str]
-) -> dict[str, Node]:
-    """`nodes`, still in dependency order, with each source that is given or asked for split."""
-    item_names = {
-        name: f"{name}[*]"
-        for name in (*given, *outputs)
-        if name in graph.nodes and graph.nodes[name].fans_out
-    }
+def spread_given(graph: Graph, nodes: dict[str, Node], given: Collection[str]) -> dict[str, Node]:
+    """`nodes`, still in dependency order, after one that fans out over each source in `given`."""
+    item_names = {n: f"{n}[*]" for n in given if n in graph.nodes and graph.nodes[n].fans_out}
     if not item_names:
         return nodes
     uses: dict[str, list[Need]] = defaultdict(list)
     for need in (need for node in nodes.values() for need in node.needs):
-        if need.source in item_names and need.source in given:
+        if need.source in item_names:
             uses[need.source].append(need)
-    split = [_spreader(graph.nodes[name], item_names[name], uses[name]) for name in uses]
-    for name, node in nodes.items():
-        node = _rewired(node, item_names)
-        if name in item_names:
-            split += (replace(node, name=item_names[name]), _collector(node, item_names[name]))
-        else:
-            split.append(node)
-    return {node.name: node for node in split}
+    spreaders = [_spreader(graph.nodes[name], item_names[name], uses[name]) for name in uses]
+    rewired = [_rewired(node, item_names) for node in nodes.values()]
+    return {node.name: node for node in (*spreaders, *rewired)}
 
 
 def _spreader(source: Node, item_name: str, needs: Iterable[Need]) -> Node:
     """Fans out over what is given for `source`, under that node's limits."""
     types = tuple(GenericAlias(Iterable, hint) for need in needs for hint in need.types)
-    spreader = _passing_on(source, item_name, Any, Need(source.name, types))
-    limits = Policy(concurrency=source.policy.concurrency, rate=source.policy.rate)
-    return replace(spreader, fans_out=True, policy=limits)
-
-
-def _collector(source: Node, item_name: str) -> Node:
-    need = Need(item_name, (Any,), collects=True)
-    return _passing_on(source, source.name, GenericAlias(list, source.type), need)
-
-
-def _passing_on(source: Node, name: str, hint: Any, need: Need) -> Node:
     return Node(
-        name=name,
-        type=hint,
-        needs=(need,),
-        function=lambda **needs: needs[need.source],
+        name=item_name,
+        type=Any,
+        needs=(Need(source.name, types),),
+        function=lambda **needs: needs[source.name],
+        fans_out=True,
+        policy=Policy(concurrency=source.policy.concurrency, rate=source.policy.rate),
         label=source.label,
         module=source.module,
         role="generated",

@@ -6,7 +6,6 @@ Hamilton keeps one type for each input, forgets defaults, and checks no literal.
 import functools
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from hamilton.function_modifiers import dependencies, does, source
@@ -80,15 +79,15 @@ def rebind(
                     fed.setdefault(binding.source, []).append(bound)
                 elif isinstance(binding, dependencies.LiteralDependency):
                     check_literal(name, bound, binding.value)
+    for key, sharing in fed.items():
+        _refuse_conflicting_defaults(name, key, sharing)
     return {key: Input.of(*sharing) for key, sharing in fed.items()}
 
 
 def parameterized(before: HamiltonNode, after: HamiltonNode, bindings: Mapping[str, Any]) -> Any:
     """Repair a node that `parameterize` made, which raises `KeyError` for an absent source."""
     behind = {key: parameters_behind(before, key) for key in before.input_types}
-    inputs = {
-        key: _with_one_default(entry) for key, entry in rebind(after.name, behind, bindings).items()
-    }
+    inputs = rebind(after.name, behind, bindings)
     sources = {getattr(binding, "source", None) for binding in bindings.values()}
     defaults = {
         key: entry.parameters[0].default
@@ -145,12 +144,16 @@ def _single_bindings(binding: Any, bound: Parameter) -> Iterator[tuple[Any, Para
         yield member, item
 
 
-def _with_one_default(entry: Input) -> Input:
-    """One value stands in for an absent source, so one whose defaults disagree is required."""
-    first, *others = entry.parameters
-    if all(_same(first.default, other.default) for other in others):
-        return entry
-    return Input.of(*(replace(p, need=replace(p.need, optional=False)) for p in entry.parameters))
+def _refuse_conflicting_defaults(node: str, key: str, sharing: list[Parameter]) -> None:
+    first, *others = sharing
+    if not all(each.need.optional for each in sharing):
+        return
+    for other in others:
+        if not _same(first.default, other.default):
+            raise ValueError(
+                f"Parameters {first.name!r} and {other.name!r} of node {node!r} both come from "
+                f"{key!r}, but have different defaults. Give them the same default, or none."
+            )
 
 
 def _same(one: object, other: object) -> bool:

@@ -43,20 +43,10 @@ def test_a_shared_source_is_required_if_one_parameter_requires_it(bound):
     assert "s" in Driver(bound(SHARED, "a: int, b: int = 2")).prepare(["f"]).required_inputs
 
 
-def test_the_defaults_of_a_shared_source_may_agree_or_not(bound):
+def test_defaults_of_a_shared_source_must_agree(bound):
     assert run(bound(SHARED, "a: int = 1, b: int = 1"), ["f"]) == {"f": (1, 1)}
-    assert run(bound(SHARED, "a: int = 1, b: int = 2"), ["f"], s=5) == {"f": (5, 5)}
-
-
-@pytest.mark.parametrize("bound", ["inject"], indirect=True)
-def test_an_injected_source_with_two_defaults_is_required(bound):
-    plan = Driver(bound(SHARED, "a: int = 1, b: int = 2")).prepare(["f"])
-    assert plan.required_inputs == {"s": (int,)}
-
-
-@pytest.mark.parametrize("bound", ["step"], indirect=True)
-def test_each_parameter_of_a_step_takes_its_own_default(bound):
-    assert run(bound(SHARED, "a: int = 1, b: int = 2"), ["f"]) == {"f": (1, 2)}
+    with pytest.raises(ValueError, match=r"'a' and 'b'.*'s'.*different defaults"):
+        Driver(bound(SHARED, "a: int = 1, b: int = 2"))
 
 
 def test_a_literal_must_fit(bound):

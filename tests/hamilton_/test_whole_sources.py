@@ -1,4 +1,4 @@
-"""As an output or an override, a `Parallelizable` node stands for all its items."""
+"""The override of a `Parallelizable` node is all its items."""
 
 import pytest
 from hamilton import driver as stock_driver
@@ -21,18 +21,14 @@ def overriding(module, outputs, **options):
 
 
 @pytest.mark.parametrize("outputs", [["book"], ["page"], ["page", "book"]])
-@pytest.mark.parametrize(
-    "inputs, overrides", [({"last": 2}, {}), ({}, {"page": [7, 3]}), ({}, {"page": []})]
-)
-def test_the_results_are_hamiltons(outputs, inputs, overrides):
-    m = flow(PAGES)
+@pytest.mark.parametrize("pages", [[7, 3], []])
+def test_the_results_are_hamiltons(outputs, pages):
+    m, overrides = flow(PAGES), {"page": pages}
     builder = stock_driver.Builder().with_modules(m)
     builder = builder.enable_dynamic_execution(allow_experimental_mode=True)
     stock = builder.with_remote_executor(SynchronousLocalTaskExecutor()).build()
-    plan = Driver(m).prepare(outputs, override_nodes=list(overrides))
-    assert plan.execute_sync(inputs=inputs, overrides=overrides) == stock.execute(
-        outputs, inputs=inputs, overrides=overrides
-    )
+    expected = stock.execute(outputs, overrides=overrides)
+    assert overriding(m, outputs).execute_sync(overrides=overrides) == expected
 
 
 @pytest.mark.parametrize("given, message", [(7, "got int"), ([7, "x"], r"got str at \[1\]")])
@@ -67,20 +63,18 @@ def test_given_items_keep_the_limit_of_their_source_and_their_resources():
     assert m.LOG == [("open", 1), ("close", 1), ("open", 2), ("close", 2)]
 
 
-@pytest.mark.parametrize("inputs, overrides", [({"last": 2}, {}), ({}, {"page": [0, 1]})])
-async def test_a_scope_lends_the_items(inputs, overrides):
+async def test_a_scope_lends_the_items():
     driver = Driver(flow(PAGES))
-    outer = driver.prepare(["page"], override_nodes=list(overrides))
-    async with outer.open(inputs=inputs, overrides=overrides) as scope:
+    outer = driver.prepare(["page"], override_nodes=["page"])
+    async with outer.open(overrides={"page": [0, 1]}) as scope:
         inner = driver.prepare(["book"], within=scope)
         assert not inner.required_inputs
         assert await inner.execute() == {"book": ["0:0", "1:10"]}
 
 
-def test_a_source_inside_a_fan_out_is_no_output():
-    m = flow(PAGES + "    def letter(line: str) -> Parallelizable[str]: return line")
-    with pytest.raises(ValueError, match=r"'letter'.*each item of 'page'.*never collected"):
-        Driver(m).prepare(["letter"])
+def test_a_source_that_is_not_overridden_is_no_output():
+    with pytest.raises(ValueError, match=r"'page'.*never collected"):
+        Driver(flow(PAGES)).prepare(["page"])
 
 
 def test_the_drawing_shows_the_items_apart_from_the_whole():
