@@ -14,11 +14,11 @@ _SLOW = 0.5
 _MOST_DISPLAYS = 3
 _FEWEST_TO_SWEEP = 8
 _EVENTS_A_SECOND = 20_000
-"""What a cell records of `execute` calls that may never be shown: about 3% of its time.
+"""What a cell records of `execute` calls that may never be shown, each for a microsecond or two.
 
 Past that they run unwatched and at full speed, and one that turns out slow is joined late.
 """
-_EVENTS_A_WATCH = 20
+_EVENTS_A_WATCH = 50
 """Starting to watch costs about as much as these, and one more for each node."""
 
 

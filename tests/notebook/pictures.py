@@ -27,7 +27,7 @@ def take_pictures(notebook):
     notebook.run_above(OPEN)
     save(notebook.cell("plan.visualize()").locator(".sdax-graph img"), "graph")
 
-    inspector = notebook.run(OPEN).locator(".sdax-inspector")
+    inspector = notebook.run(OPEN).locator(".sdax-inspector:visible")
     expect(inspector).to_contain_text("next to release")
     save(inspector, "table")
 
