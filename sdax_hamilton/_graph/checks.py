@@ -1,5 +1,6 @@
 """What every graph must respect: its size, its resources and the types on its edges."""
 
+import inspect
 from collections.abc import Mapping
 
 from sdax_hamilton._graph.model import MOST_NODES, Need, Node
@@ -38,5 +39,12 @@ def _check_edge(producer: Node, need: Need, consumer: Node) -> None:
             raise TypeError(
                 f"Node {consumer.label!r} can never take the result of {producer.label!r}: "
                 f"{explain_edge(producer.type, wanted)}. "
-                "Correct one of the two annotations."
+                f"Correct one of the two annotations.{_unless_meant_as_resource(producer)}"
             )
+
+
+def _unless_meant_as_resource(node: Node) -> str:
+    is_async = inspect.isasyncgenfunction(node.function)
+    if node.fans_out or not (is_async or inspect.isgeneratorfunction(node.function)):
+        return ""
+    return f" If {node.label!r} yields a resource, put @{'async' * is_async}contextmanager on it."

@@ -159,7 +159,26 @@ class SignatureReader:
         if "return" not in annotations:
             raise _unannotated(function, "return value", "-> int")
         returns = _shared(function, "return", annotations["return"], known).hint
-        return Signature(parameters, *_result(returns, kind_of(function)), positional)
+        kind = kind_of(function)
+        if kind in CONTEXTS:
+            _check_manager(function, kind)
+        return Signature(parameters, *_result(returns, kind), positional)
+
+
+def _check_manager(function: Function, kind: Kind) -> None:
+    name, reached = function.__name__, list(layers(function))
+    codes = [getattr(layer, "__code__", None) for layer in reached]
+    at = codes.index(_CONTEXT_CODE if kind is Kind.CONTEXT else _ASYNC_CONTEXT_CODE)
+    if any(hasattr(layer, "cache_info") for layer in reached):
+        raise TypeError(
+            f"Resource {name!r} is cached, but a context manager can be entered only once. "
+            "Remove the cache. To share it, open a scope and prepare with within=."
+        )
+    beneath = getattr(reached[at], "__wrapped__", None)
+    if kind is Kind.CONTEXT and inspect.isasyncgenfunction(beneath):
+        raise TypeError(f"Resource {name!r} is async. Use @asynccontextmanager.")
+    if kind is Kind.ASYNC_CONTEXT and inspect.isgeneratorfunction(beneath):
+        raise TypeError(f"Resource {name!r} is not async. Use @contextmanager, or `async def`.")
 
 
 def _shared(

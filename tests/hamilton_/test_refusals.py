@@ -30,6 +30,12 @@ TYPE_ERRORS = [
         "def item() -> Parallelizable[int]: ...\ndef f(item: Collect[str]) -> int: ...",
         "'f' can never take",
     ),
+    (
+        "async def conn() -> AsyncIterator[int]: yield 1\ndef f(conn: int) -> int: ...",
+        "If 'conn' yields a resource, put @asynccontextmanager",
+    ),
+    ("@contextlib.contextmanager\nasync def f() -> Iterator[int]: yield 1", "'f' is async"),
+    ("@contextlib.asynccontextmanager\ndef f() -> Iterator[int]: yield 1", "'f' is not async"),
     (closing("def close() -> None: ..."), "takes 0 parameters"),
     (closing("def close(a: Acquisition, b: int) -> None: ..."), "takes 2 parameters"),
     (closing("def close(*, a: Acquisition) -> None: ..."), "keyword-only"),
@@ -121,6 +127,12 @@ def test_missing_config_for_resolve():
 def test_a_source_of_the_wrong_kind(source, way_out):
     with pytest.raises(TypeError, match=way_out):
         Driver(source)
+
+
+def test_a_cached_context_manager():
+    module = flow("@functools.cache\n@contextlib.contextmanager\ndef f() -> Iterator[int]: yield 1")
+    with pytest.raises(TypeError, match=r"'f' is cached.*within="):
+        Driver(module.f)
 
 
 def test_config_of_the_wrong_kind():
