@@ -59,6 +59,9 @@ class Scope(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._run.results)
 
+    def __eq__(self, other: object) -> bool:
+        return self is other if isinstance(other, Scope) else super().__eq__(other)
+
     def __hash__(self) -> int:
         return id(self)
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 async def on_its_loop(run: PlanRun, verb: str, action: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Do the action on the run's loop, unless the run would wait for the task that asks."""
-    if not run.closed and _would_wait_for_this_task(run):
+    if not run.closed and _would_wait_for_this_task(run, verb == "abort"):
         raise RuntimeError(
             f"Cannot {verb} a scope from one of its own nodes, shutdowns or borrowers: it would "
             "wait for them for ever. Raise an exception there, or end the scope from outside."
@@ -124,18 +124,18 @@ def _refuse_outside_body(run: PlanRun, verb: str) -> None:
         )
 
 
-def _would_wait_for_this_task(run: PlanRun) -> bool:
+def _would_wait_for_this_task(run: PlanRun, cancels: bool) -> bool:
     task = asyncio.current_task()
     waiting: list[Run] = live.runs_waiting_for_this_task()
     family = [run]
     for member in family:
-        if member in waiting or (member is not run and _waits_for(member.body, task)):
+        if member in waiting or (member is not run and _waits_for(member.body, task, cancels)):
             return True
         family.extend(list(member.borrowers.values()))
     return False
 
 
-def _waits_for(body: Any, task: Any) -> bool:
+def _waits_for(body: Any, task: Any, cancels: bool) -> bool:
     """Whether the body is the task, or awaits it: directly, in `gather` or in `wait_for`."""
     awaited = getattr(body, "_fut_waiter", None)
     if awaited is None:
@@ -143,4 +143,6 @@ def _waits_for(body: Any, task: Any) -> bool:
     # Python 3.11's `wait_for` makes a task, and gives it a callback that ends the wait.
     ends = [each for callback, _ in task._callbacks or () for each in getattr(callback, "args", ())]
     gathered = getattr(awaited, "_children", ())
+    if cancels and len(gathered) > 1:
+        return False  # The gather ends as soon as another of its children is cancelled.
     return awaited is task or task in gathered or any(each is awaited for each in ends)

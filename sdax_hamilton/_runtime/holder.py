@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sdax_hamilton._runtime.attempt import attempt
 from sdax_hamilton._runtime.live import mark_inside
 from sdax_hamilton._runtime.resource import Handle
-from sdax_hamilton._runtime.segment import SLICE
+from sdax_hamilton._runtime.segment import SLICE, give_way
 from sdax_hamilton._runtime.shutdown_attempts import attempt_release
 from sdax_hamilton._runtime.step import Step
 from sdax_hamilton._runtime.waiting import Again, Halt, Waiters, spawn
@@ -115,8 +115,8 @@ class Holder:
         """Wait, in the next holder's task, for this attempt. Say whether it succeeded."""
         if not self._answered:
             await self.waiters.until(self.has_answered, lambda _: None)
-        elif perf_counter() > pause_at:
-            await asyncio.sleep(0)
+        if perf_counter() > pause_at:
+            await give_way(self._run)
         return self.succeeded
 
     def _answer(self) -> None:

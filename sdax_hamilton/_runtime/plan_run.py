@@ -29,7 +29,7 @@ class PlanRun(Run):
 
     __slots__ = (
         *("selection", "mode", "thread", "raises_first", "opened", "results"),
-        *("body", "_cancelled_body", "_cancelling_before", "_unguard_body"),
+        *("body", "_cancelled_body", "_cancelling_before", "_unguard_body", "_is_queued"),
         *("lender", "borrows", "borrowers", "leaving", "_waiters", "_callers", "_delivered"),
     )
 
@@ -57,6 +57,7 @@ class PlanRun(Run):
         """The points of each step that is waiting for borrowers."""
         self._waiters = Waiters(self.loop)
         self._callers = self._delivered = 0
+        self._is_queued = False
 
     def start(self) -> None:
         live.runs[self.number] = self
@@ -70,7 +71,9 @@ class PlanRun(Run):
         if self.listeners:
             self.emit(RunStarted, self.selection.outputs)
         if len(live.runs) > CROWD:
-            start_in_turn(self.loop, super().start)
+            self._is_queued = True
+            tasks = self.unfinished + len(self.records) + 2  # With its own and its caller's.
+            start_in_turn(self.loop, self._leave_queue, tasks)
         else:
             super().start()
 
@@ -93,6 +96,8 @@ class PlanRun(Run):
             only_ours = body.uncancel() <= self._cancelling_before
             if only_ours and isinstance(error, asyncio.CancelledError):
                 error = None
+        if isinstance(error, GeneratorExit) and body is None:
+            return await self.until_closed()
         if error is not None:
             self.failures.append(Failure(None, "body", error))
         ending = self.wait(lambda: self.closed, self.stop, as_caller=True, first=self._end_body)
@@ -172,10 +177,26 @@ class PlanRun(Run):
         if not self.settled:
             self._cancel_borrowers()
 
+    def _leave_queue(self) -> None:
+        if self._is_queued:
+            self._is_queued = False
+            super().start()
+
+    def _abandon_blocks_of(self, task: object) -> None:
+        """End the blocks that a suspended generator entered in the task, which now waits here."""
+        for borrower in list(self.borrowers.values()):
+            borrower._abandon_blocks_of(task)
+            if borrower.body is task:
+                borrower.body = None
+                borrower.dismiss()
+                borrower.advance()
+
     def _is_ready(self) -> bool:
         return self.closed or (self.opened and not self.stopping)
 
     def _end_body(self) -> None:
+        if self.borrowers:
+            self._abandon_blocks_of(asyncio.current_task())
         from_body = self.failures and self.failures[-1].phase == "body"
         self.stop(self.failures[-1].exception if from_body else None)
         self.advance()
@@ -212,6 +233,7 @@ class PlanRun(Run):
         return bool(self.body or self.borrowers)
 
     def _on_stop(self) -> None:
+        self._leave_queue()
         if self.listeners:
             self.emit(RunStopping, self.error)
         if self.body and self.error is not None and not self._cancelled_body:

@@ -196,6 +196,10 @@ class Run:
             ours.with_traceback(None)
         except (Exception, BaseExceptionGroup) as error:
             self.fail("(unknown)", error)
+        except (KeyboardInterrupt, SystemExit) as from_signal:
+            # If it ended one of SDAX's tasks, it has stopped the loop, whose end aborted the run.
+            if self.cancellation is None:
+                self.fail("(unknown)", from_signal)
         self.computing = False
         if self.unfinished and not self.stopping:
             self.fail("(unknown)", asyncio.CancelledError("A node cancelled its own task."))

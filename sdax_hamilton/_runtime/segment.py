@@ -29,6 +29,12 @@ _MOST_LINKED = 8
 _fetch_run: Fetch = itemgetter(slice(RUN_SLOT, RUN_SLOT + 1))
 
 
+async def give_way(run: "Run") -> None:
+    """Let the loop catch up, after work that has taken a slice."""
+    for _ in range(0 if run.stopping else _TURNS):
+        await asyncio.sleep(0)
+
+
 class LastUses(NamedTuple):
     """The slots that a step is the last of its segment to read."""
 
@@ -87,8 +93,7 @@ class Segment:
                 run.count_reads(shared)
             if perf_counter() > pause_at:
                 value = arguments = ()
-                for _ in range(0 if run.stopping else _TURNS):
-                    await asyncio.sleep(0)
+                await give_way(run)
                 if run.stopping:
                     break
                 pause_at = perf_counter() + SLICE

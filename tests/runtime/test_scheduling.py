@@ -1,6 +1,7 @@
 import asyncio
 import random
 import sys
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -60,24 +61,22 @@ async def test_a_long_sync_chain_lets_the_loop_run_and_can_be_cancelled():
     assert len(module.LOG) < 100
 
 
-async def test_a_row_of_blocking_acquisitions_lets_the_loop_run_between_them():
-    resource = "@contextlib.contextmanager\ndef n{}(n{}: int) -> Iterator[int]: yield _work()"
-    lines = [resource.format(i, i + 1) for i in range(4)]
-    module, plan = plan_of(
-        "\n".join(lines)
-        + """
-def _work():
-    time.sleep(0.005)
-    LOG.append("work")
-    asyncio.get_running_loop().call_soon(LOG.append, "turn")
-    return 1
-""",
-        ["n0"],
-    )
-    async with plan.open(inputs={"n4": 0}):
-        log = "".join(entry[0] for entry in module.LOG)
-    assert log.count("w") == 4
-    assert "www" not in log
+async def test_no_acquisition_starts_after_a_deadline_that_passed_in_the_one_before():
+    resource = "@contextlib.contextmanager\ndef n{}(n{}: int) -> Iterator[int]: yield WORK()"
+    worked = []
+
+    def work():
+        worked.append(1)
+        if len(worked) == 2:
+            deadline.reschedule(asyncio.get_running_loop().time() + 0.001)
+            time.sleep(0.005)
+        return 1
+
+    module = build("\n".join(resource.format(i, i + 1) for i in range(5)), WORK=work)
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(None) as deadline:
+            await Driver(module).prepare(["n0"]).open(inputs={"n5": 0})
+    assert len(worked) == 2
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")

@@ -225,6 +225,45 @@ async def test_a_borrower_may_set_off_its_lenders_end_without_waiting(flow, driv
     assert story(flow) == ["open session", "commit session", "commit pool"]
 
 
+async def test_a_watchdog_may_abort_the_lender_of_a_block_that_gathers_it(driver, outer):
+    async def borrow():
+        async with driver.prepare(["session"], within=outer).open():
+            await asyncio.gather(asyncio.Event().wait(), outer.abort())
+
+    await asyncio.wait([borrower := asyncio.create_task(borrow())])
+    await until(lambda: outer.closed)
+    assert borrower.cancelled()
+
+
+@pytest.mark.parametrize("failure, verdict", [(None, "commit"), (KeyError(), "KeyError")])
+async def test_a_generator_left_inside_its_block_is_rolled_back_first(
+    flow, driver, failure, verdict
+):
+    async def stream(lender):
+        async with driver.prepare(["session"], within=lender).open():
+            yield
+
+    raised = None
+    try:
+        async with driver.prepare(["pool"]).open(inputs={"dsn": "shop"}) as values:
+            await anext(rows := stream(values))
+            if failure:
+                raise failure
+    except KeyError as error:
+        raised = error
+    await rows.aclose()
+    assert raised is failure
+    assert flow.LOG[2:] == ["CancelledError session", f"{verdict} pool"]
+
+
+async def test_a_scope_equals_no_other_scope_even_once_closed(driver):
+    plan = driver.prepare(["cache"])
+    scopes = first, second = [await plan.open(), await plan.open()]
+    assert first == dict(first)
+    await asyncio.gather(first.aclose(), second.aclose())
+    assert scopes.index(second) == 1
+
+
 async def test_the_outer_scope_keeps_nothing_of_a_finished_run(driver, outer):
     async with driver.prepare(["session"], within=outer).open() as values:
         session = weakref.ref(values["session"])
