@@ -41,6 +41,8 @@ class Holding:
     name: str
     state: State
     item: tuple[int, ...] = ()
+    other_items: int = 0
+    """If set, it stands for so many items that have no failure to report."""
 
 
 @dataclass(frozen=True, slots=True)

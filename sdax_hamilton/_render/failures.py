@@ -166,7 +166,8 @@ def _holdings(holdings: Sequence[Holding]) -> list[Branch]:
     names: dict[str, list[str]] = defaultdict(list)
     for holding in holdings:
         item = f"[{_position(holding.item)}]" if holding.item else ""
-        names[holding.state].append(holding.name + item)
+        others = f" of {counted(holding.other_items, 'other item')}" if holding.other_items else ""
+        names[holding.state].append(holding.name + item + others)
     headings: list[tuple[Line, list[str]]] = [
         ([("bad", "✗ "), ("strong", "Not released: ")], names["release failed"]),
         (

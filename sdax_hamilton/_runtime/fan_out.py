@@ -1,6 +1,7 @@
 """Runs a fan-out's body once for each item of its source, a bounded number at a time."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
@@ -13,7 +14,8 @@ from sdax_hamilton._runtime.segment import SLICE
 from sdax_hamilton._runtime.source import END, Source
 from sdax_hamilton._runtime.step import Missing, Step, Tolerance, tolerates
 from sdax_hamilton._runtime.waiting import Halt, Waiters
-from sdax_hamilton.errors import Failure
+from sdax_hamilton.acquisition import State
+from sdax_hamilton.errors import Failure, Holding
 from sdax_hamilton.events import ItemEnded, ItemStarted
 
 if TYPE_CHECKING:
@@ -72,6 +74,7 @@ class _Items:
         self._collected: list[list[Any]] = [[] for _ in spread.collected_slots]
         self._in_flight: dict[int, _ItemRun] = {}
         self._failures: list[Failure] = []
+        self._other_holdings: Counter[tuple[str, State]] = Counter()
         self._error: BaseException | None = None
         self._waiters = Waiters(parent.loop)
 
@@ -91,6 +94,8 @@ class _Items:
             return self._collected
         finally:
             self.parent.on_failure.remove(self.stop)
+            for (name, state), count in self._other_holdings.items():
+                self.parent.item_holdings.append(Holding(name, state, other_items=count))
             if self._failures:
                 self.parent.failures += self._failures
                 self.parent.stop(self._failures[0].exception)
@@ -117,9 +122,13 @@ class _Items:
         item.emit(ItemEnded, self._name, error)
         del self._in_flight[position]
         self._limits.leave()
+        for each in item.holdings() if item.records or item.item_holdings else ():
+            if failed and not each.other_items:
+                self.parent.item_holdings.append(each)
+            else:
+                self._other_holdings[each.name, each.state] += each.other_items or 1
         if failed:
             self._failures += failed
-            self.parent.item_holdings += item.holdings()
             self.stop(failed[0].exception)
         if not self._in_flight:
             self._waiters.wake()

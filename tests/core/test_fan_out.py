@@ -306,3 +306,22 @@ def test_nesting_past_the_limit_is_refused():
     lines = [f"    def n{i}(n{i - 1}: int) -> Parallelizable[int]: ..." for i in range(1, 52)]
     with pytest.raises(ValueError, match=r"'n51'.*limit of 50"):
         fan("\n".join(lines), ["n51"])
+
+
+async def test_the_tree_accounts_for_the_resources_of_every_item():
+    source = """
+    @execution(concurrency=1)
+    def page() -> Parallelizable[int]: yield from range(9)
+    def line(page: int) -> Parallelizable[int]: yield from range(2)
+    @contextlib.contextmanager
+    def file(page: int) -> Iterator[int]: yield page
+    @contextlib.contextmanager
+    def spool(line: int) -> Iterator[int]: yield line
+    def word(spool: int) -> int: return spool
+    def text(word: Collect[int], file: int) -> float: return 1 / (file - 3)
+    def book(text: Collect[float]) -> int: return 0
+    """
+    with pytest.raises(ExceptionGroup) as caught:
+        await fan(source, ["book"])[1].execute()
+    released = str(failure_tree(caught.value)).partition("Released: ")[2]
+    assert released == "file[3], file of 3 other items, spool of 8 other items"
