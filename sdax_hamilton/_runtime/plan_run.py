@@ -195,8 +195,8 @@ class PlanRun(Run):
         return self.closed or (self.opened and not self.stopping)
 
     def _end_body(self) -> None:
-        if self.borrowers:
-            self._abandon_blocks_of(asyncio.current_task())
+        if self.borrowers and (task := asyncio.current_task(self.loop)):
+            self._abandon_blocks_of(task)
         from_body = self.failures and self.failures[-1].phase == "body"
         self.stop(self.failures[-1].exception if from_body else None)
         self.advance()
