@@ -243,3 +243,16 @@ async def test_a_falsy_exception_comes_back_from_a_thread():
     with pytest.raises(ExceptionGroup) as caught:
         await plan.execute()
     assert [type(error) for error in caught.value.exceptions] == [module.Errors]
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit])
+async def test_an_interrupt_that_lands_in_the_scheduler_reaches_the_caller(kind):
+    def interrupted(loop, coroutine, **options):
+        coroutine.close()
+        loop.set_task_factory(None)
+        raise kind
+
+    _, plan = plan_of("def job() -> int: return 1", ["job"])
+    asyncio.get_running_loop().set_task_factory(interrupted)
+    with pytest.raises(kind):
+        await plan.execute()
