@@ -140,9 +140,9 @@ def _waits_for(body: Any, task: Any, cancels: bool) -> bool:
     awaited = getattr(body, "_fut_waiter", None)
     if awaited is None:
         return body is task
-    # Python 3.11's `wait_for` makes a task, and gives it a callback that ends the wait.
-    ends = [each for callback, _ in task._callbacks or () for each in getattr(callback, "args", ())]
     gathered = getattr(awaited, "_children", ())
     if cancels and len(gathered) > 1:
         return False  # The gather ends as soon as another of its children is cancelled.
+    # Python 3.11's `wait_for` makes a task, and gives it a callback that ends the wait.
+    ends = [each for callback, _ in task._callbacks or () for each in getattr(callback, "args", ())]
     return awaited is task or task in gathered or any(each is awaited for each in ends)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 CROWD = 256
-"""More runs than this in one pass of the loop are a burst."""
+"""Past this many live runs, a new one queues. More than this in one pass are a burst."""
 _STARTS_A_PASS = 2
 _PATIENCE = 50e-6
 """The most seconds that a run waits for each task ahead of it, however slow the passes are."""
