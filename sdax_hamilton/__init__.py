@@ -7,8 +7,6 @@ Data goes one way through the layers: functions (`_hamilton`), graph (`_graph`),
 import importlib
 from typing import TYPE_CHECKING
 
-from sdax_hamilton._hamilton.postponed_savers import accept_postponed_savers
-
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
@@ -53,9 +51,6 @@ if not TYPE_CHECKING:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_HOMES})
-
-
-accept_postponed_savers()
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

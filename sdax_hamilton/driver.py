@@ -7,7 +7,6 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
-from sdax_hamilton._collector import collector_paused
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
 from sdax_hamilton._hamilton.build import build_graph
@@ -56,13 +55,12 @@ class Driver:
     ) -> None:
         self._executors = _checked_executors(_as_dict("executors", executors))
         self._observers = _checked_observers(observers)
-        with collector_paused():
-            self._graph = build_graph(
-                sources,
-                _as_dict("config", config),
-                materializers=tuple(materializers),
-                allow_module_overrides=allow_module_overrides,
-            )
+        self._graph = build_graph(
+            sources,
+            _as_dict("config", config),
+            materializers=tuple(materializers),
+            allow_module_overrides=allow_module_overrides,
+        )
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -109,16 +107,15 @@ class Driver:
         lent = on_offer(lender) if lender else {}
         check_names(self._graph, outputs, optional, overridden, lent)
         lent_resources = lender.selection.owners if lender else ()
-        with collector_paused():
-            selection = select(self._graph, outputs, optional, overridden, lent, lent_resources)
-            check_selection(selection)
-            return PreparedPlan(
-                self._graph,
-                Setting(selection, check_outputs, self._executors),
-                self._observers,
-                Loan(lender, self._graph, selection) if lender else None,
-                errors == "first",
-            )
+        selection = select(self._graph, outputs, optional, overridden, lent, lent_resources)
+        check_selection(selection)
+        return PreparedPlan(
+            self._graph,
+            Setting(selection, check_outputs, self._executors),
+            self._observers,
+            Loan(lender, self._graph, selection) if lender else None,
+            errors == "first",
+        )
 
     def visualize(
         self,

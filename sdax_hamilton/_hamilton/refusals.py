@@ -4,7 +4,7 @@ import contextlib
 import traceback
 from collections.abc import Iterator
 
-_OUR_PACKAGE = __name__.partition(".")[0]
+from sdax_hamilton._frames import is_ours
 
 
 @contextlib.contextmanager
@@ -14,8 +14,7 @@ def refusing(subject: str) -> Iterator[None]:
         yield
     except Exception as error:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        is_ours = frame.f_globals.get("__name__", "").startswith(f"{_OUR_PACKAGE}.")
-        if is_ours and isinstance(error, TypeError | ValueError):
+        if is_ours(frame) and isinstance(error, TypeError | ValueError):
             raise
         refusal = TypeError if isinstance(error, TypeError) else ValueError
         raise refusal(f"{subject} cannot be applied. {type(error).__name__}: {error}") from error

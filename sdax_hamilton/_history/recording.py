@@ -27,18 +27,21 @@ class Items:
 
 
 class History:
-    """The progress of one run. Pass `record` as its observer."""
+    """The progress of one run. Pass `record` as its observer.
 
-    def __init__(self, selection: Selection) -> None:
+    For a run that began with nobody listening, pass the phase that it was `joined_in`. Such a
+    history knows no node and no resource, and takes only `RunStopping` and `RunEnded`.
+    """
+
+    def __init__(self, selection: Selection, joined_in: RunPhase | None = None) -> None:
         self.selection = selection
-        self.phase: RunPhase = "pending"
+        self.is_recorded = joined_in is None
+        self.phase: RunPhase = joined_in or "pending"
         self.error: str | None = None
         """Why the run is ending, or else its first failed release."""
         self.cancelled = False
         """Whether that is a cancellation or an interrupt."""
         self.started: float | None = None
-        self.recorded_from: float | None = None
-        """Set if recording began after the run did."""
         self.opened: float | None = None
         self.ended: float | None = None
         self.version = 0
@@ -50,7 +53,7 @@ class History:
         """How many attempts of nodes failed and were to be made again."""
         self._bodies: dict[str, list[NodeHistory]] = {}
         self._failing: set[Item] = set()
-        for name, node in selection.nodes.items():
+        for name, node in selection.nodes.items() if self.is_recorded else ():
             inside = selection.nesting.get(name, ())
             if node.fans_out:
                 inside = inside[:-1]

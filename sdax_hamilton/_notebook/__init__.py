@@ -1,17 +1,12 @@
-"""Everything that knows of IPython.
-
-`stop_button` and `kernel_exit` guard every run. The rest is the extension: `cells` tells which cell
-a run belongs to, `board` which runs it shows, `painter` when, and `inspector` how.
-"""
+"""Everything that knows of IPython. It sees runs through `sdax_hamilton._run_view`."""
 
 from IPython.core.getipython import get_ipython
 
-from sdax_hamilton._notebook import kernel_exit, stop_button
-from sdax_hamilton._runtime import live
+from sdax_hamilton import _run_view
+from sdax_hamilton._notebook.kernel import kernel_exit, stop_button
 
 
 def protect_runs() -> None:
-    """Make runs answer the stop button and end with the kernel, extension or not."""
-    if live.guard is None and (shell := get_ipython()) is not None:
-        live.guard = stop_button.guard
+    """Make runs answer the stop button and end with the kernel, even without the extension."""
+    if (shell := get_ipython()) is not None and _run_view.set_guard(stop_button.guard):
         kernel_exit.abort_before_exit(shell)

@@ -5,14 +5,14 @@ from typing import Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from sdax_hamilton._notebook import aborting, cells, kernel_exit, receipts, uncaught
-from sdax_hamilton._notebook.board import Board, Display
-from sdax_hamilton._notebook.magics import DataflowMagics
-from sdax_hamilton._notebook.painter import Painter
-from sdax_hamilton._notebook.watch import Watch
+from sdax_hamilton import _run_view
+from sdax_hamilton._notebook.kernel import aborts, cells, ipykernel_internals, kernel_exit, uncaught
+from sdax_hamilton._notebook.magics.commands import DataflowMagics
+from sdax_hamilton._notebook.widget.cell_displays import CellDisplays, Display
+from sdax_hamilton._notebook.widget.painter import Painter
+from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._render.table import table_text
-from sdax_hamilton._runtime import live
-from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._run_view import RunView
 
 _loaded = ExitStack()
 
@@ -21,19 +21,18 @@ def load(shell: Any) -> None:
     """Add the displays, the magics, and the abort before a cell runs again."""
     unload(shell)
     painter = Painter()
-    follower = _Follower(shell, painter)
+    follower = _CellFollower(shell, painter)
     _loaded.callback(painter.finish)
     _loaded.callback(follower.end_cell, None)
-    kernel_exit.last_words.append(painter.finish)
-    _loaded.callback(kernel_exit.last_words.remove, painter.finish)
-    live.watchers.append(follower.watch)
-    _loaded.callback(live.watchers.remove, follower.watch)
+    kernel_exit.after_abort.append(painter.finish)
+    _loaded.callback(kernel_exit.after_abort.remove, painter.finish)
+    _loaded.callback(_run_view.on_new_run(follower.watch))
     for event, hook in ("pre_run_cell", follower.begin_cell), ("post_run_cell", follower.end_cell):
         shell.events.register(event, hook)
         _loaded.callback(shell.events.unregister, event, hook)
     _loaded.callback(uncaught.show_trees(shell, painter.paint))
-    _loaded.callback(aborting.abort_before_reruns(shell, painter.paint))
-    _loaded.callback(receipts.acknowledge_changes(shell, follower.is_in_a_cell))
+    _loaded.callback(aborts.abort_before_reruns(shell, painter.paint))
+    _loaded.callback(ipykernel_internals.acknowledge_widget_changes(shell, follower.is_in_a_cell))
     _register_magics(shell, DataflowMagics(shell, painter))
 
 
@@ -55,50 +54,50 @@ def _register_magics(shell: Any, magics: DataflowMagics) -> None:
     _loaded.callback(shell.configurables.remove, magics)
 
 
-class _Follower:
-    """Follows the cells of a shell, and puts the runs of each on its board."""
+class _CellFollower:
+    """Follows the cells of a shell, and hands each run to the displays of its cell."""
 
     def __init__(self, shell: Any, painter: Painter) -> None:
         self._has_widgets = hasattr(shell, "kernel")
         self._painter = painter
-        self._boards: dict[cells.Cell, Board | None] = {cells.Cell(None): None}
+        self._displays: dict[cells.Cell, CellDisplays | None] = {cells.Cell(None): None}
 
     def is_in_a_cell(self) -> bool:
-        return bool(self._boards)
+        return bool(self._displays)
 
     def begin_cell(self, info: ExecutionInfo) -> None:
         outer = cells.current()
         if outer is None or outer.info is None:
-            self._boards[cells.Cell(info)] = None
+            self._displays[cells.Cell(info)] = None
             self._painter.follow_cell()
 
     def end_cell(self, result: ExecutionResult | None) -> None:
         with self._painter.lock:
-            for cell in [cell for cell in self._boards if cell.is_ended_by(result)]:
+            for cell in [cell for cell in self._displays if cell.is_ended_by(result)]:
                 cell.end(result)
-                if board := self._boards.pop(cell):
-                    board.finish()
+                if displays := self._displays.pop(cell):
+                    displays.finish()
             self._painter.paint()
 
-    def watch(self, run: PlanRun) -> None:
+    def watch(self, run: RunView) -> None:
         cell = cells.current()
-        if cell is None or run.drill:
+        if cell is None or run.is_drill:
             return
         if run.mode != "execute":
             cell.note_opening(run)
         with self._painter.lock:
-            board = self._boards[cell]
-            if board is None:
-                board = self._boards[cell] = Board(self._make_display)
-                self._painter.add(board)
-            board.add(run)
+            displays = self._displays[cell]
+            if displays is None:
+                displays = self._displays[cell] = CellDisplays(self._make_display)
+                self._painter.add(displays)
+            displays.add(run)
 
     def _make_display(self, watch: Watch) -> Display:
         if not self._has_widgets:
             return _TextTable(watch)
-        from sdax_hamilton._notebook.inspector import Inspector
+        from sdax_hamilton._notebook.widget.inspector import Inspector
 
-        inspector = Inspector(watch, self._painter.nudge)
+        inspector = Inspector(watch, self._painter.repaint)
         self._painter.add(inspector)
         return inspector
 
@@ -112,6 +111,5 @@ class _TextTable:
     def show(self, watch: Watch) -> None:
         self.watch = watch
 
-    def settle(self) -> None:
-        self.watch.refresh()
+    def end_cell(self) -> None:
         print(table_text(self.watch.history, self.watch.now()))

@@ -24,6 +24,7 @@ from sdax_hamilton._wording import counted
 
 SLOW = 1.0
 """Seconds after which a call or a release says for how long it has gone on."""
+NOT_RECORDED = "Its nodes were not recorded, since its cell makes so many runs."
 
 _HEADINGS = (
     *("resource", "state", "has_value", "is_valid", "type"),
@@ -106,6 +107,8 @@ def _phase(history: History) -> tuple[str, str]:
 
 
 def _progress(history: History, nodes: Counter[NodeState], now: float) -> str:
+    if not history.is_recorded:
+        return history.error or NOT_RECORDED
     terms = [f"{nodes['done']:,} of {counted(len(history.nodes), 'node')} done"]
     terms += [f"{number:,} {state}" for state, number in nodes.items() if state in _BAR_ORDER[1:]]
     if history.retries:
@@ -117,6 +120,8 @@ def _progress(history: History, nodes: Counter[NodeState], now: float) -> str:
 
 
 def _bar(nodes: Counter[NodeState], total: int) -> str:
+    if not total:
+        return ""
     shares = sorted((_BAR_ORDER.index(s), s, n / total) for s, n in nodes.items() if s != "waiting")
     parts = "".join(
         span(f"float:left;height:6px;width:{share:.2%};background-color:{STATES[state][1]}", "")
@@ -131,9 +136,6 @@ def _bar(nodes: Counter[NodeState], total: int) -> str:
 
 def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
     """A state, a node's name and some words, for each thing that the rows do not tell."""
-    if history.recorded_from is not None and history.started is not None:
-        late = duration(history.recorded_from - history.started)
-        yield "queued", "", f"Counts and times leave out the first {late}, which was not recorded."
     for name, items in list(history.fan_outs.items())[:_MOST_FAN_OUTS]:
         if items.started:
             ended = items.ended

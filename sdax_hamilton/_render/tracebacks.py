@@ -8,13 +8,13 @@ import traceback
 from collections.abc import Container
 from typing import NamedTuple
 
+from sdax_hamilton._frames import is_machinery, package_of
 from sdax_hamilton._plain_text import message_of, one_line
 from sdax_hamilton._render.outline import Branch, Line
 from sdax_hamilton._wording import counted
 from sdax_hamilton.errors import NOTE
 
-_MACHINERY = {"sdax_hamilton", "sdax", "hamilton", "nest_asyncio2", "IPython"}
-_MACHINERY |= {"asyncio", "concurrent", "contextlib", "threading"}
+_ALSO_HIDDEN = {"hamilton", "IPython", "concurrent", "threading"}
 _MOST_CHARACTERS = 600
 _MOST_LINES = 12
 _MOST_FRAMES = 12
@@ -115,9 +115,8 @@ def _notes(error: BaseException, ours: bool) -> list[Branch]:
 def _frames(error: BaseException) -> list[_Frame]:
     frames = []
     for frame, line in traceback.walk_tb(error.__traceback__):
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        file = frame.f_code.co_filename
-        if package not in _MACHINERY:
+        package, file = package_of(frame), frame.f_code.co_filename
+        if not is_machinery(frame) and package not in _ALSO_HIDDEN:
             installed = "-packages" in file or (
                 package in sys.stdlib_module_names and file.startswith((sys.base_prefix, "<frozen"))
             )

@@ -7,7 +7,6 @@ import time
 from functools import partial
 
 from sdax_hamilton import Driver
-from sdax_hamilton._collector import collector_paused
 from tests.benchmarks import shapes, sources
 from tests.benchmarks.tables import duration, memory, met, print_table
 from tests.benchmarks.timer import best, forgetting_flows, timed, verify, weighed
@@ -72,6 +71,15 @@ async def _graph(name, options):
             yield await _graph_row(name, make(size), options)
 
 
+@contextlib.contextmanager
+def _collector_off():
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 async def _overlapping(name, options):
     plan, module = _plan(sources.REQUEST)
 
@@ -83,7 +91,7 @@ async def _overlapping(name, options):
     for runs in _sizes(options, [1, 100, 1_000, 10_000]):
         costs, result = await _costs(partial(run_at_once, runs), runs, options.rounds)
         verify(name, result, ([{"response": 111 * user + 3} for user in range(runs)], 4 * runs))
-        with collector_paused():
+        with _collector_off():
             uncollected, _ = await best(partial(run_at_once, runs), options.rounds)
         yield [f"{runs:,}", *costs, duration(uncollected / runs)]
 
@@ -98,7 +106,7 @@ async def _failed_runs(name, options):
             with contextlib.suppress(ExceptionGroup):
                 await plan.execute(inputs=module.INPUTS)
 
-    with collector_paused():
+    with _collector_off():
         peak, _ = await weighed(fail_in_turn)
     verify(name, module.Handle.released, 4 * runs)
     yield [f"{runs:,}", memory(peak)]

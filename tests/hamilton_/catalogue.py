@@ -183,6 +183,8 @@ def dataflow(names, *, is_async=False, postponed=False, above="", after=""):
     )
     if "does" in names:  # Hamilton takes only a sync body for empty.
         source = source.replace("async def f(", "def f(")
+    if "datasaver" in names:  # Hamilton refuses its postponed `-> dict` as the module is imported.
+        postponed = False
     inner = flow(f"{define} x(seed: int) -> int: return seed + 1", postponed=postponed)
     return flow(source + after, postponed=postponed, CALLS=[], _inner=inner, **NAMES)
 

@@ -1,6 +1,7 @@
 import re
 from datetime import timedelta
 
+import ipykernel
 import pytest
 
 from tests.notebook.kernels import ABORTED, COMMITTED, WIDGET
@@ -227,14 +228,13 @@ def test_a_drill_draws_no_table(kernel):
     assert cell.outputs == []
 
 
-@pytest.mark.parametrize("quick_runs", [25, 3000])
-def test_a_slow_run_after_many_quick_ones_gets_its_table(kernel, quick_runs):
-    cell = kernel.start(f"""
+def test_a_slow_run_after_some_quick_ones_gets_its_table(kernel):
+    cell = kernel.start("""
         def first() -> int: return 1
         quick = Driver(first).prepare(["first"])
-        for _ in range({quick_runs}):
+        for _ in range(25):
             await quick.execute()
-        await plan.execute(inputs={{"delay": 600}})
+        await plan.execute(inputs={"delay": 600})
     """)
 
     sees(kernel, cell, "answer running for")
@@ -242,6 +242,56 @@ def test_a_slow_run_after_many_quick_ones_gets_its_table(kernel, quick_runs):
     sees(kernel, cell, "pool ● held yes yes list")
     kernel.interrupt(cell)
     assert "pool ✓ released" in words(kernel.finish(cell).html)
+
+
+@pytest.fixture
+def spent_allowance(kernel):
+    """The first `execute` of a cell uses up its allowance, so the second is not recorded."""
+    kernel.run("""
+        from sdax_hamilton._notebook.widget import cell_displays
+        usual, cell_displays._EVENTS_A_SECOND = cell_displays._EVENTS_A_SECOND, 0.01
+    """)
+    yield "await plan.execute(inputs=AT_ONCE); LOG.clear()\n"
+    kernel.stop_what_runs()
+    kernel.run("cell_displays._EVENTS_A_SECOND = usual")
+
+
+@pytest.mark.skipif(ipykernel.version_info < (7,), reason="It takes no click during a cell.")
+def test_an_unrecorded_run_says_only_that_it_runs_and_can_be_cancelled(kernel, spent_allowance):
+    cell = kernel.start(spent_allowance + "await plan.execute(inputs={'delay': 600})")
+
+    sees(kernel, cell, "running Its nodes were not recorded")
+    assert "nodes done" not in kernel.shown(cell)
+    assert "pool" not in kernel.shown(cell)
+    kernel.click(cell, "Cancel")
+
+    kernel.finish(cell)
+    kernel.until(lambda: "aborted CancelledError" in words(cell.html))
+    assert kernel.value("LOG") == ABORTED
+
+
+@pytest.mark.parametrize(
+    ("last_line", "ending"),
+    [("return 1", "closed Its nodes were not recorded"), ("1 / 0", "failed ZeroDivisionError")],
+)
+def test_an_unrecorded_run_says_how_it_ended(kernel, spent_allowance, last_line, ending):
+    kernel.run(f"""
+        import os
+        async def slow(pool: list) -> int:
+            while not os.path.exists("go"):
+                await asyncio.sleep(0.01)
+            os.remove("go")
+            {last_line}
+    """)
+    cell = kernel.start(spent_allowance + "await plan_of(slow).execute()")
+    sees(kernel, cell, "running Its nodes were not recorded")
+
+    (kernel.folder / "go").touch()
+
+    html = kernel.finish(cell).outputs[0]["text/html"]
+    assert ending in words(html)
+    assert "nodes done" not in html
+    assert "data:image/svg" not in html
 
 
 def test_the_one_run_that_hangs_among_many_gets_a_table(kernel):
@@ -265,7 +315,7 @@ def test_the_one_run_that_hangs_among_many_gets_a_table(kernel):
 
 def test_the_spare_copy_follows_a_long_run(kernel):
     cell = kernel.start("""
-        from sdax_hamilton._notebook import inspector
+        from sdax_hamilton._notebook.widget import inspector
         usual, inspector._SPARE_PAUSE = inspector._SPARE_PAUSE, 0
         try:
             await plan.open(inputs={"delay": 600})

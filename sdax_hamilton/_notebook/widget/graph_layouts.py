@@ -11,12 +11,12 @@ _layouts: WeakKeyDictionary[object, Future[LiveGraph]] = WeakKeyDictionary()
 _one_at_a_time = threading.Lock()
 
 
-def layout_of(plan: object, selection: Selection) -> Future[LiveGraph]:
-    """The layout, which is begun now if it was not before. It is kept as long as `plan` is."""
-    future = _layouts.get(plan)
-    # The stop button reaches the child process too, so a failure may not come again.
+def layout_of(plan_key: object, selection: Selection) -> Future[LiveGraph]:
+    """The layout, which is begun now if it was not before. It is kept as long as the key is."""
+    future = _layouts.get(plan_key)
+    # A failed layout is tried again, since the stop button may have killed its child process.
     if future is None or (future.done() and future.exception()):
-        future = _layouts[plan] = Future()
+        future = _layouts[plan_key] = Future()
         # A pool's thread would make the kernel wait for a large layout before it could exit.
         threading.Thread(target=_lay_out, args=(selection, future), daemon=True).start()
     return future

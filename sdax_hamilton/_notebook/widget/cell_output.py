@@ -5,14 +5,17 @@ JupyterLab prefers a widget to the HTML beside it even when its kernel has gone,
 """
 
 import uuid
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import ipywidgets
 from IPython.core.interactiveshell import InteractiveShell
 
-from sdax_hamilton._notebook import pages
+from sdax_hamilton._notebook.widget import markup
 
 W = TypeVar("W")
+
+BUTTON = "width:80px;flex:0 0 auto"
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PANEL = "> .jp-OutputArea-output.lm-Panel"
@@ -43,16 +46,17 @@ class _Root(ipywidgets.VBox):  # type: ignore[misc]
         return super().get_state(key, drop_defaults)
 
 
-class Output:
+class CellOutput:
     """Owns its widgets, which the kernel would otherwise keep for ever."""
 
-    def __init__(self) -> None:
+    def __init__(self, repaint: Callable[[], None]) -> None:
+        self._repaint = repaint
         self._id = uuid.uuid4().hex
         # `%%capture` swaps the publisher, and would swallow the updates of earlier outputs.
         self._publisher: Any = InteractiveShell.instance().display_pub
         self._sent: set[str] = set()
         self._root: Any = None
-        self._remains: Any = None
+        self._final_html: Any = None
         self._widgets: list[Any] = []
         self._shared: dict[object, Any] = {}
         self._messages = 0
@@ -75,6 +79,19 @@ class Output:
             traits["style"] = self._shared[style.klass]
         return self._own(kind(layout=self._shared[css], **traits))  # type: ignore[call-arg]
 
+    def button(self, label: str, action: Callable[[], None], *, css: str, tooltip: str = "") -> Any:
+        """A button, disabled at first, whose click does the action and then has it painted."""
+
+        def click(_button: object) -> None:
+            action()
+            self._repaint()
+
+        made = self.make(
+            ipywidgets.Button, css=css, description=label, tooltip=tooltip or None, disabled=True
+        )
+        made.on_click(click)
+        return made
+
     def change(self, widget: Any, **traits: Any) -> None:
         """Send those of the traits that differ, in one message."""
         changed = {name: new for name, new in traits.items() if getattr(widget, name) != new}
@@ -86,7 +103,9 @@ class Output:
 
     def stack(self, kind: str, *children: Any) -> None:
         """Make these the output's widget."""
-        self._root = self.make(_Root, *children, _dom_classes=["sdax-live", f"sdax-{kind}"])
+        self._root = self.make(_Root, *children)
+        with self._root.hold_sync():
+            self._root.add_class("sdax-live").add_class(f"sdax-{kind}")
 
     def publish(self, html: str, text: str) -> None:
         """Show the widget, with the HTML beside it for a save or an export."""
@@ -95,7 +114,7 @@ class Output:
 
     def publish_spare(self, html: str) -> None:
         """Refresh only the spare copy, which does not redraw the widget."""
-        note = pages.remark("A saved copy. The live view needs the kernel that ran this cell.")
+        note = markup.remark("A saved copy. The live view needs the kernel that ran this cell.")
         spare = f'<div class="sdax-spare" hidden style="display:none">{html}{note}</div>'
         self._send({**_NOTHING, "text/html": spare + _WITHOUT_KERNEL}, "spare")
 
@@ -115,13 +134,14 @@ class Output:
         return count
 
     def _keep_as_widget(self, html: str) -> None:
-        # A reloaded page has forgotten which output is this one, and would be left with nothing.
-        if self._remains is None:
-            self._remains = ipywidgets.HTML()
-            self._root.children = [self._remains]
+        # A reloaded page has forgotten our display id, and so ignores the static HTML. Closing the
+        # widgets would leave it with nothing, so the root stays, with that HTML as its one child.
+        if self._final_html is None:
+            self._final_html = ipywidgets.HTML()
+            self._root.children = [self._final_html]
             self._widgets.remove(self._root)
             self._widgets.remove(self._root.layout)
-        self._remains.value = html
+        self._final_html.value = html
 
     def _send(self, bundle: dict[str, Any], part: str = "main") -> None:
         where = {"display_id": f"{self._id}-{part}"}

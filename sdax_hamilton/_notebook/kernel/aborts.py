@@ -12,19 +12,18 @@ from typing import Any
 
 from IPython.core.async_helpers import get_asyncio_loop
 
-from sdax_hamilton._notebook import cells, pages, uncaught
-from sdax_hamilton._notebook.stop_button import on_interrupt
-from sdax_hamilton._notebook.wrapping import Undo, result_of, wrap
-from sdax_hamilton._runtime import ending
-from sdax_hamilton._runtime.blocking import block_on
-from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._notebook.kernel import cells, uncaught
+from sdax_hamilton._notebook.kernel.method_hooks import Undo, result_of, wrap
+from sdax_hamilton._notebook.kernel.stop_button import on_interrupt
+from sdax_hamilton._notebook.widget import markup
+from sdax_hamilton._run_view import RunView, block_on
 from sdax_hamilton._wording import counted, listing
 
 _RERUN = "its cell was run again"
 _under_way: set["asyncio.Task[None]"] = set()
 
 
-def abort(runs: Sequence[PlanRun], reason: str, remark: str = "") -> None:
+def abort(runs: Sequence[RunView], reason: str, remark: str = "") -> None:
     """Abort the runs, say so, and show what fails. In a kernel, that ends after this returns."""
     work = partial(_abort_and_tell, runs, reason, remark)
     loop = get_asyncio_loop()  # type: ignore[no-untyped-call]
@@ -41,10 +40,10 @@ def abort_before_reruns(shell: Any, after_waiting: Callable[[], object]) -> Undo
 
     async def execute(original: Callable[..., Any], code: str, *args: Any, **kwargs: Any) -> Any:
         _abort_left_open(code, kwargs)
-        if not await _finish(after_waiting):
-            return _interrupted(shell)
+        if not await _wait_for_aborts(after_waiting):
+            return _interrupted_reply(shell)
         reply = await result_of(original, code, *args, **kwargs)
-        return reply if await _finish(after_waiting) else _interrupted(shell)
+        return reply if await _wait_for_aborts(after_waiting) else _interrupted_reply(shell)
 
     def run_cell(original: Callable[..., Any], raw_cell: str, *args: Any, **kwargs: Any) -> Any:
         _abort_left_open(raw_cell, kwargs)
@@ -60,31 +59,25 @@ def _abort_left_open(source: str, options: dict[str, Any]) -> None:
         abort(runs, _RERUN, " that this cell left open")
 
 
-async def _abort_and_tell(runs: Sequence[PlanRun], reason: str, remark: str) -> None:
-    held = [name for run in runs for name in pages.held(run)]
-    endings = (ending.on_its_loop(run, "abort", partial(_abort, run, reason)) for run in runs)
-    outcomes = await asyncio.gather(*map(_failure_of, endings))
+async def _abort_and_tell(runs: Sequence[RunView], reason: str, remark: str) -> None:
+    held = [name for run in runs for name in markup.held(run)]
+    outcomes = await asyncio.gather(*(_abort_and_catch(run, reason) for run in runs))
     holding = f", holding {listing(dict.fromkeys(held))}" if held else ""
     print(f"Aborted {counted(len(runs), 'scope')}{remark}{holding}.")
     for error in filter(None, outcomes):
         uncaught.show(error)
 
 
-async def _abort(run: PlanRun, reason: str) -> None:
-    run.abort(reason)
-    await ending.abort(run)
-
-
-async def _failure_of(work: Any) -> BaseException | None:
+async def _abort_and_catch(run: RunView, reason: str) -> BaseException | None:
     try:
-        await work
+        await run.abort(reason)
     except BaseException as error:
         return error
     return None
 
 
-async def _finish(after_waiting: Callable[[], object]) -> bool:
-    """Wait for the aborts on this loop. The stop button ends the wait, but not them."""
+async def _wait_for_aborts(after_waiting: Callable[[], object]) -> bool:
+    """Wait for the aborts on this loop. Returns False if the stop button ended the wait first."""
     if not _under_way:
         return True
     loop = asyncio.get_running_loop()
@@ -98,7 +91,7 @@ async def _finish(after_waiting: Callable[[], object]) -> bool:
     return not (waiting and waiting.cancelled())
 
 
-def _interrupted(shell: Any) -> dict[str, Any]:
+def _interrupted_reply(shell: Any) -> dict[str, Any]:
     message = "Stopped waiting for cleanup, which goes on. `%scopes` shows what is left."
     print(message, file=sys.stderr)
     return {

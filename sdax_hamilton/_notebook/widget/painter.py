@@ -12,6 +12,7 @@ _SHORTEST_PAUSE = 0.15
 _PAUSE_PER_MESSAGE = 0.08
 """Keeps all displays together under 20 messages a second."""
 _PAUSE_PER_SECOND_OF_WORK = 40
+"""Keeps painting to about a fortieth of a core, since it takes the GIL from the nodes."""
 
 
 class View(Protocol):
@@ -35,7 +36,7 @@ class Painter:
         self.lock = threading.RLock()
         self._views: list[View] = []
         self._thread: threading.Thread | None = None
-        self._nudge = threading.Event()
+        self._woken = threading.Event()
         self._context = contextvars.copy_context()
 
     def add(self, view: View) -> None:
@@ -49,12 +50,12 @@ class Painter:
                 self._thread.start()
 
     def follow_cell(self) -> None:
-        """Send on behalf of the current cell: a headless client listens to no other."""
+        """Send updates as the current cell's, since a client like nbclient ignores any other's."""
         self._context = contextvars.copy_context()
 
-    def nudge(self) -> None:
+    def repaint(self) -> None:
         """The user has done something: paint now."""
-        self._nudge.set()
+        self._woken.set()
 
     def paint(self) -> int:
         """Bring every view up to date, and return how many messages that took."""
@@ -80,8 +81,8 @@ class Painter:
     def _keep_painting(self) -> None:
         pause = _SHORTEST_PAUSE
         while True:
-            self._nudge.wait(pause)
-            self._nudge.clear()
+            self._woken.wait(pause)
+            self._woken.clear()
             with self.lock:
                 began = time.thread_time()
                 messages = self._context.copy().run(self.paint)

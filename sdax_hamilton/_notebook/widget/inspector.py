@@ -8,16 +8,16 @@ from typing import Any
 
 import ipywidgets
 
-from sdax_hamilton._notebook import pages
-from sdax_hamilton._notebook.chooser import Chooser
-from sdax_hamilton._notebook.layouts import layout_of
-from sdax_hamilton._notebook.output import Output
-from sdax_hamilton._notebook.watch import Action, Watch
+from sdax_hamilton._notebook.widget import markup
+from sdax_hamilton._notebook.widget.cell_output import BUTTON, CellOutput
+from sdax_hamilton._notebook.widget.graph_layouts import layout_of
+from sdax_hamilton._notebook.widget.resource_chooser import ResourceChooser
+from sdax_hamilton._notebook.widget.watch import Action, Watch
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._render.failures import report_html
 from sdax_hamilton._render.graph import LiveGraph
 from sdax_hamilton._render.style import RULE, panel
-from sdax_hamilton._render.table import table_html, table_text
+from sdax_hamilton._render.table import NOT_RECORDED, table_html, table_text
 from sdax_hamilton._render.timeline import timeline
 from sdax_hamilton.scope import Scope
 
@@ -26,7 +26,7 @@ _CHARTS = ("Graph", "Timeline")
 _SCROLLS = "margin:0;max_height:720px;overflow:auto"
 _UNBOUNDED = """<style>.sdax-live .sdax-graph, .sdax-live .sdax-timeline {
   max-height: none !important; overflow: visible !important }</style>"""
-"""The widget scrolls in place of the chart, which each update replaces and would scroll back."""
+"""Each update replaces a chart and would reset its scroll bar, so the widget around it scrolls."""
 _DETAILS = "Each resource"
 _MOST_NODES_UNASKED = 60
 """A larger graph is laid out, and so saved, only if its tab is opened."""
@@ -38,12 +38,12 @@ _SPARE_PAUSE = 5.0
 class Inspector:
     """Shows one run at a time. Hold the painter's lock to use it; clicks need none."""
 
-    def __init__(self, watch: Watch, nudge: Callable[[], None]) -> None:
+    def __init__(self, watch: Watch, repaint: Callable[[], None]) -> None:
         self.is_finished = False
         self.watch = watch
-        self._nudge = nudge
-        self._is_settled = self._is_static = False
-        self._output = Output()
+        self._repaint = repaint
+        self._has_cell_ended = self._is_static = False
+        self._output = CellOutput(repaint)
         self._build()
         self.show(watch)
         self.paint()
@@ -59,23 +59,22 @@ class Inspector:
         self._changed_at = self._painted_at = self._spared_at = time.monotonic()
         self._failed_clicks = 0
 
-    def settle(self) -> None:
-        """The cell has ended, so this run is the last."""
-        self._is_settled = True
+    def end_cell(self) -> None:
+        """The cell has ended, so the display will be given no other run."""
+        self._has_cell_ended = True
 
     def paint(self) -> int:
         """Send whatever is out of date, and return how many messages that took."""
         watch = self.watch
-        watch.refresh()
         if watch.failed_clicks > self._failed_clicks:
             self._failed_clicks = watch.failed_clicks
             self._output.change(self._tabs, selected_index=_TABS.index("Failures"))
-        if self._is_settled and watch.history.phase == "closed" and not watch.is_acting:
+        if self._has_cell_ended and watch.history.phase == "closed" and not watch.is_acting:
             self._paint_closed()
         elif self._is_due():
             self._paint_controls()
             self._paint_tab()
-            self._publish_milestone()
+            self._publish_for_saving()
         self._publish_spare()
         return self._output.take_message_count()
 
@@ -90,44 +89,37 @@ class Inspector:
         self._step = self._button("Step", "Release the next resource, as a success", Scope.step)
         self._close = self._button("Close", "End as a success: shutdowns commit", Scope.aclose)
         self._abort = self._button("Cancel", "End as a cancellation: they roll back", Scope.abort)
-        unpainted = pages.remark("Waiting for the kernel…")
+        unpainted = markup.remark("Waiting for the kernel…")
         self._pages = {
             tab: make(
                 ipywidgets.HTML, css=_SCROLLS if tab in _CHARTS else "margin:0", value=unpainted
             )
             for tab in _TABS
         }
-        self._chooser = Chooser(self._output, self.watch, self._nudge)
+        self._chooser = ResourceChooser(self._output, self.watch, self._repaint)
         table, *others = self._pages.values()
         resources = make(ipywidgets.VBox, table, self._chooser.widget)
         self._tabs = make(ipywidgets.Tab, resources, *others, titles=_TABS)
-        self._tabs.observe(lambda _: self._nudge(), "selected_index")
+        self._tabs.observe(lambda _: self._repaint(), "selected_index")
         buttons = self._step, self._close, self._abort
         head = make(ipywidgets.HBox, self._title, *buttons, css="align_items:center")
         self._output.stack("inspector", head, self._tabs)
 
     def _button(self, label: str, tooltip: str, action: Action) -> Any:
-        def click(_button: object) -> None:
-            self.watch.act(action)
-            self._nudge()
-
-        css = "width:80px;flex:0 0 auto"
-        button = self._output.make(
-            ipywidgets.Button, css=css, description=label, tooltip=tooltip, disabled=True
+        return self._output.button(
+            label, lambda: self.watch.act(action), css=BUTTON, tooltip=tooltip
         )
-        button.on_click(click)
-        return button
 
     @property
     def _tab(self) -> str:
         return _TABS[self._tabs.selected_index or 0]
 
     def _is_due(self) -> bool:
-        """Whether anything has changed; or only the clocks, which tick more rarely with time."""
+        """Whether to redraw: at once after a change, else ever more rarely, for the timers."""
         watch, run, now = self.watch, self.watch.run, time.monotonic()
         state = (
-            *(watch.history.version, watch.is_resting, watch.is_acting, watch.notice),
-            *(self._is_settled, run and run.body is None),
+            *(watch.history.version, watch.was_just_clicked, watch.is_acting, watch.notice),
+            *(self._has_cell_ended, watch.is_in_block),
             *(self._tab, self._chooser.state, self._has_layout()),
         )
         if state != self._painted:
@@ -142,23 +134,20 @@ class Inspector:
         return True
 
     def _paint_controls(self) -> None:
-        watch, run, change = self.watch, self.watch.run, self._output.change
+        watch, change = self.watch, self._output.change
         phase = watch.history.phase
-        in_block = run is not None and (run.body is not None or run.mode == "block")
-        is_ours = phase == "open" and not in_block
-        may_release = is_ours and not (watch.is_resting or watch.is_acting)
-        order = watch.release_order if is_ours else []
-        aside = f"next to release: {pages.names(order[:1])}" if order else ""
-        if in_block and phase == "open":
+        may_release = watch.may_close and not watch.is_acting
+        order = watch.release_order if phase == "open" and not watch.is_in_block else []
+        aside = f"next to release: {markup.names(order[:1])}" if order else ""
+        if watch.is_in_block and phase == "open":
             aside = "in use by an <code>async with</code> block"
-        outputs = watch.history.selection.outputs
-        change(self._title, value=pages.title(outputs, aside, watch.notice))
+        change(self._title, value=markup.title(watch.outputs, aside, watch.notice))
         change(self._step, disabled=not (may_release and order))
         change(self._close, disabled=not may_release)
         change(
             self._abort,
             description="Cancel" if phase in ("pending", "running") else "Abort",
-            disabled=run is None or run.settled or watch.is_resting,
+            disabled=not watch.may_abort,
         )
         report = watch.report
         failures = f"Failures ({len(report.failures):,})" if report else "Failures"
@@ -168,7 +157,7 @@ class Inspector:
 
     def _paint_tab(self) -> None:
         tab = self._tab
-        if tab == "Graph":
+        if tab == "Graph" and self.watch.history.is_recorded:
             self._ask_for_layout()
         self._output.change(self._pages[tab], value=_UNBOUNDED * (tab in _CHARTS) + self._page(tab))
 
@@ -176,42 +165,44 @@ class Inspector:
         history, now = self.watch.history, self.watch.now()
         if tab == "Resources":
             return table_html(history, now)
-        if tab == "Timeline":
-            return timeline(history, now)._repr_html_()
         if tab == "Failures":
             report = self.watch.report
-            return report_html(report) if report else pages.remark("Nothing has failed.")
+            return report_html(report) if report else markup.remark("Nothing has failed.")
+        if not history.is_recorded:
+            return markup.remark(NOT_RECORDED)
+        if tab == "Timeline":
+            return timeline(history, now)._repr_html_()
         if self._layout is None or not self._layout.done():
-            return pages.remark("Laying out the graph…")
+            return markup.remark("Laying out the graph…")
         error = self._layout.exception()
-        return pages.remark(describe(error)) if error else self._layout.result().html(history)
+        return markup.remark(describe(error)) if error else self._layout.result().html(history)
 
     def _ask_for_layout(self) -> None:
         if self._layout is None:
-            self._layout = layout_of(self.watch.program, self.watch.history.selection)
+            self._layout = layout_of(self.watch.plan_key, self.watch.history.selection)
 
     def _has_layout(self) -> bool:
         return self._layout is not None and self._layout.done()
 
-    def _publish_milestone(self) -> None:
+    def _publish_for_saving(self) -> None:
         """Refresh what a save would keep. That redraws the widget, so it is done rarely."""
         history = self.watch.history
-        is_at_rest = self._is_settled and history.phase == "open" and not self.watch.is_acting
-        if is_at_rest and self._is_small():
+        is_at_rest = self._has_cell_ended and history.phase == "open" and not self.watch.is_acting
+        if is_at_rest and self._saves_its_graph():
             self._ask_for_layout()
         if not self._output.is_shown or (is_at_rest and self._published != history.version):
             self._published = self._spared = history.version
             self._output.publish(self._static_html(whole=False), self._text())
 
     def _publish_spare(self) -> None:
-        """Between milestones too, for the kernel that dies in the middle of a long run."""
+        """Keep the hidden spare copy recent, in case the kernel dies during a long run."""
         version, now = self.watch.history.version, time.monotonic()
         if not self._is_static and self._spared != version and now - self._spared_at > _SPARE_PAUSE:
             self._spared, self._spared_at = version, now
             self._output.publish_spare(self._static_html(whole=False))
 
     def _paint_closed(self) -> None:
-        if self._is_small():
+        if self._saves_its_graph():
             self._ask_for_layout()
         is_complete = self._layout is None or self._layout.done()
         if is_complete or not self._is_static:
@@ -222,29 +213,32 @@ class Inspector:
         self._output.make_static(self._static_html(whole=True), self._text())
         self._is_static = True
 
-    def _is_small(self) -> bool:
-        return len(self.watch.history.nodes) <= _MOST_NODES_UNASKED
+    def _saves_its_graph(self) -> bool:
+        history = self.watch.history
+        return history.is_recorded and len(history.nodes) <= _MOST_NODES_UNASKED
 
     def _text(self) -> str:
         return table_text(self.watch.history, self.watch.now())
 
     def _static_html(self, *, whole: bool) -> str:
         history = self.watch.history
-        markup = pages.title(history.selection.outputs) + self._page("Resources")
+        html = markup.title(history.selection.outputs) + self._page("Resources")
         if whole:
             nodes = history.selection.nodes
             details = {
-                nodes[name].label: pages.resource(history, name, self.watch.verdicts.get(name))
+                nodes[name].label: markup.resource(
+                    history, name, self.watch.shutdown_errors.get(name)
+                )
                 for name in islice(history.resources, _MOST_SAVED_RESOURCES)
             }
             chosen = self._chooser.chosen
             label = nodes[chosen].label if chosen else None
             folded = {
-                _DETAILS: pages.sections(details, label),
+                _DETAILS: markup.sections(details, label),
                 "Graph": self._has_layout() and self._page("Graph"),
                 "Timeline": self._page("Timeline"),
                 "Failures": self.watch.report and self._page("Failures"),
             }
             in_view = self._tab if self._tab != "Resources" else chosen and _DETAILS
-            markup += pages.sections({tab: page for tab, page in folded.items() if page}, in_view)
-        return panel("inspector", markup, f"padding:4px 12px 8px;border:{RULE};border-radius:4px")
+            html += markup.sections({tab: page for tab, page in folded.items() if page}, in_view)
+        return panel("inspector", html, f"padding:4px 12px 8px;border:{RULE};border-radius:4px")

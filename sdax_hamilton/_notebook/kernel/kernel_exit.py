@@ -10,13 +10,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from sdax_hamilton._notebook.wrapping import result_of, wrap
-from sdax_hamilton._runtime import live
+from sdax_hamilton import _run_view
+from sdax_hamilton._notebook.kernel import ipython_internals
+from sdax_hamilton._notebook.kernel.method_hooks import result_of, wrap
 
 _GRACE = 2.0
 """Jupyter terminates a kernel 2.5 seconds after it asked it to shut down."""
 
-last_words: list[Callable[[], None]] = []
+after_abort: list[Callable[[], None]] = []
 """Each is called after a kernel's scopes are aborted, while its front end still listens."""
 
 
@@ -25,13 +26,13 @@ def abort_before_exit(shell: Any) -> None:
     process_id = os.getpid()
 
     def leave(original: Callable[[], None]) -> None:
-        live.abort_everything(process_id)
+        _run_view.abort_everything(process_id)
         original()
 
     async def shut_down(original: Callable[..., Any], restart: bool) -> Any:
         await _abort_on_every_loop()
-        for say in last_words:
-            say()
+        for callback in after_abort:
+            callback()
         for warning in _unfinished():
             # This goes to the server's console, since no cell is running.
             shell.kernel.log.warning("sdax-hamilton: %s", warning)
@@ -40,13 +41,13 @@ def abort_before_exit(shell: Any) -> None:
     if hasattr(shell, "kernel"):
         wrap(shell.kernel, "do_shutdown", shut_down)
     else:
-        wrap(shell, "_atexit_once", leave)
+        ipython_internals.wrap_terminal_exit(shell, leave)
 
 
 async def _abort_on_every_loop() -> None:
-    loops = {run.loop for run in list(live.runs.values()) if run.loop.is_running()}
+    loops = {run.loop for run in _run_view.live_runs() if run.loop.is_running()}
     endings = [
-        asyncio.run_coroutine_threadsafe(live.abort_all("the kernel is shutting down"), loop)
+        asyncio.run_coroutine_threadsafe(_run_view.abort_all("the kernel is shutting down"), loop)
         for loop in loops
     ]
     if endings:
@@ -55,8 +56,8 @@ async def _abort_on_every_loop() -> None:
 
 def _unfinished() -> list[str]:
     warnings = []
-    for run in list(live.runs.values()):
-        for name, record in list(run.records.items()):
+    for run in _run_view.live_runs():
+        for name, record in run.records.items():
             if record.state in ("acquiring", "held", "releasing"):
                 warnings.append(f"{name!r} is still {record.state} as the kernel shuts down.")
     return warnings

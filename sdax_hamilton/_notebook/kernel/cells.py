@@ -6,10 +6,9 @@ from typing import Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from sdax_hamilton._runtime import live
-from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._run_view import RunView, is_inside_a_run, live_run
 
-_own: contextvars.ContextVar["Cell | None"] = contextvars.ContextVar(
+_current_cell: contextvars.ContextVar["Cell | None"] = contextvars.ContextVar(
     "sdax_hamilton.cell", default=None
 )
 _left_open: dict[str, list[int]] = {}
@@ -29,22 +28,25 @@ class Cell:
         """`None` for the cell that loaded the extension, which had begun already."""
         self.is_running = True
         self._openers: dict[int, asyncio.Task[Any] | None] = {}
-        _own.set(self)
+        """By the number of each run that the cell opened, the task that opened it."""
+        self._prune_at = 8
+        _current_cell.set(self)
 
     def is_ended_by(self, result: ExecutionResult | None) -> bool:
         """Whether that is this cell's result, and not that of a cell nested in it."""
         return self.info is None or result is None or result.info is self.info
 
-    def note_opening(self, run: PlanRun) -> None:
+    def note_opening(self, run: RunView) -> None:
         """The current task is opening the run."""
-        if len(self._openers) > 2 * len(live.runs):
-            self._openers = {n: task for n, task in self._openers.items() if n in live.runs}
+        if len(self._openers) >= self._prune_at:
+            self._openers = {n: task for n, task in self._openers.items() if live_run(n)}
+            self._prune_at = 8 + 2 * len(self._openers)
         self._openers[run.number] = asyncio.current_task()
 
     def end(self, result: ExecutionResult | None) -> None:
-        """Remember what it left open. A task that is still at work keeps what it opened."""
+        """Remember the scopes that it left open, except those of tasks that are still running."""
         self.is_running = False
-        left = [n for n, task in self._openers.items() if n in live.runs and task and task.done()]
+        left = [n for n, task in self._openers.items() if live_run(n) and task and task.done()]
         info = result.info if result else self.info
         if left and info:
             _forget_closed()
@@ -54,17 +56,17 @@ class Cell:
 
 def _forget_closed() -> None:
     for key, numbers in list(_left_open.items()):
-        if live.runs.keys().isdisjoint(numbers):
+        if not any(map(live_run, numbers)):
             del _left_open[key]
 
 
 def current() -> Cell | None:
     """The running cell that this code works for: `None` in the background, and in a node."""
-    cell = _own.get()
-    return cell if cell and cell.is_running and not live.runs_waiting_for_this_task() else None
+    cell = _current_cell.get()
+    return cell if cell and cell.is_running and not is_inside_a_run() else None
 
 
-def take_left_open(key: str) -> list[PlanRun]:
+def take_left_open(key: str) -> list[RunView]:
     """The scopes that the cell's last execution left open, and that no block is using now."""
-    runs = (live.runs.get(number) for number in _left_open.pop(key, ()))
-    return [run for run in runs if run and (run.body is None or run.body.done())]
+    runs = map(live_run, _left_open.pop(key, ()))
+    return [run for run in runs if run and (run.block_task is None or run.block_task.done())]

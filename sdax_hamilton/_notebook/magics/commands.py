@@ -1,4 +1,4 @@
-"""`%%dataflow`, `%scopes` and `%failures`."""
+"""The magics themselves. `dataflow_options` and `dataflow_module` do the work of `%%dataflow`."""
 
 import inspect
 from collections.abc import Mapping
@@ -9,9 +9,11 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 from IPython.display import display
 
-from sdax_hamilton._notebook import aborting, cells, dataflow, dataflow_options, pages, uncaught
-from sdax_hamilton._notebook.painter import Painter, View
-from sdax_hamilton._runtime import live
+from sdax_hamilton import _run_view
+from sdax_hamilton._notebook.kernel import aborts, cells, uncaught
+from sdax_hamilton._notebook.magics import dataflow_module, dataflow_options
+from sdax_hamilton._notebook.widget import markup
+from sdax_hamilton._notebook.widget.painter import Painter, View
 from sdax_hamilton.driver import Driver
 from sdax_hamilton.tree import FailureTree
 
@@ -35,10 +37,10 @@ class DataflowMagics(Magics):
             return
         running = cells.current()
         key = cells.key_of(running.info.cell_id if running and running.info else None, cell)
-        module = dataflow.build(self.shell, options.name, cell, key, append=options.append)
+        module = dataflow_module.build(self.shell, options.name, cell, key, append=options.append)
         self.shell.push({options.name: module})
         if options.path:
-            dataflow.write(module, options.path, force=options.force)
+            dataflow_module.write(module, options.path, force=options.force)
             print(f"Wrote {options.path}.")
         if not options.quiet and _has_functions(module):
             self._draw(module, options.config)
@@ -51,23 +53,23 @@ class DataflowMagics(Magics):
         command = line.partition("#")[0].strip()
         if command not in ("", "abort"):
             raise UsageError(f"Write `%scopes` or `%scopes abort`, not `%scopes {command}`.")
-        runs = list(live.runs.values())
+        runs = _run_view.live_runs()
         if not runs:
             print("No scope is open.")
         elif command:
-            aborting.abort(runs, "`%scopes abort` was run")
+            aborts.abort(runs, "`%scopes abort` was run")
         elif hasattr(self.shell, "kernel"):
-            from sdax_hamilton._notebook.scope_list import MOST_ROWS, ScopeList
+            from sdax_hamilton._notebook.widget.scope_list import MOST_ROWS, ScopeList
 
             with self._painter.lock:
                 if self._list:
                     self._list.finish()
-                self._list = ScopeList(runs, self._painter.nudge)
+                self._list = ScopeList(runs, self._painter.repaint)
                 self._painter.add(self._list)
             if len(runs) > MOST_ROWS:
                 print(f"And {len(runs) - MOST_ROWS:,} more. `%scopes abort` ends them all.")
         else:
-            print("\n".join(pages.scope_text(run.selection.outputs, run) for run in runs))
+            print("\n".join(markup.scope_text(run.selection.outputs, run) for run in runs))
 
     @line_magic
     def failures(self, line: str) -> FailureTree | None:

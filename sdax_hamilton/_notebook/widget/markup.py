@@ -20,7 +20,7 @@ from sdax_hamilton._render.style import (
     span,
     state_pill,
 )
-from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._run_view import RunView
 from sdax_hamilton._wording import listing
 from sdax_hamilton.acquisition import Acquisition
 
@@ -30,10 +30,9 @@ _MOST_CHARACTERS = 4_000
 _CELL = "padding:2px 14px 2px 0;text-align:left;vertical-align:top;border:none"
 
 
-def held(run: PlanRun) -> list[str]:
+def held(run: RunView) -> list[str]:
     """The resources that the run has yet to release."""
-    records = list(run.records.items())
-    return [name for name, record in records if record.state in ("held", "releasing")]
+    return [name for name, record in run.records.items() if record.state in ("held", "releasing")]
 
 
 def names(each: Iterable[str], most: int = _MOST_NAMES) -> str:
@@ -55,17 +54,17 @@ def title(outputs: Iterable[str], aside: str = "", notice: str = "") -> str:
     return panel("title", line + warning, "padding:3px 0")
 
 
-def scope_line(outputs: Iterable[str], run: PlanRun | None) -> str:
+def scope_line(outputs: Iterable[str], run: RunView | None) -> str:
     """A line of `%scopes`. A run that has closed is `None`."""
     holding = f"holding {names(resources, 6)}" if run and (resources := held(run)) else ""
-    line = f"{state_pill(_phase(run))} &nbsp;<b>{names(outputs, 4)}</b>"
+    line = f"{state_pill(run.phase if run else 'closed')} &nbsp;<b>{names(outputs, 4)}</b>"
     return panel("scope", line + span(f"{FAINT};margin-left:12px", holding), "padding:3px 0")
 
 
-def scope_text(outputs: Iterable[str], run: PlanRun | None) -> str:
+def scope_text(outputs: Iterable[str], run: RunView | None) -> str:
     """The same for a terminal."""
     holding = f", holding {listing(resources)}" if run and (resources := held(run)) else ""
-    return one_line(f"{_phase(run)}: {listing(outputs)}{holding}", 400)
+    return one_line(f"{run.phase if run else 'closed'}: {listing(outputs)}{holding}", 400)
 
 
 def resource(history: History, name: str, error: str | None, value: str = "") -> str:
@@ -111,12 +110,6 @@ def sections(pages: Mapping[str, str], expanded: str | None = None) -> str:
         "</details>"
         for heading, page in pages.items()
     )
-
-
-def _phase(run: PlanRun | None) -> str:
-    if run is None:
-        return "closed"
-    return "closing" if run.stopping else "open" if run.opened else "running"
 
 
 def _waiting_for(history: History, name: str) -> str:

@@ -1,19 +1,19 @@
-"""Acknowledges the widget changes that arrive while a cell awaits.
+"""What we use of ipykernel beyond its public methods. `tests/notebook/test_internals.py` pins it.
 
-A widget sends no further change until the kernel has gone idle after its last. ipykernel 7.4
-handles one that comes during a cell, but reports no status for it. Without this, a tab or a list
-that is used during a run never reaches the kernel again.
+A widget sends no further change until the kernel has reported "idle" for its last one. ipykernel
+7.4 handles a change that arrives while a cell awaits, but reports no status for it. So we report
+it, or a tab or a list that is used during a run would never reach the kernel again.
 """
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from sdax_hamilton._notebook.wrapping import Undo, wrap
+from sdax_hamilton._notebook.kernel.method_hooks import Undo, wrap
 
 
-def acknowledge_changes(shell: Any, is_in_a_cell: Callable[[], bool]) -> Undo:
-    """Does nothing where the kernel handles one message at a time."""
+def acknowledge_widget_changes(shell: Any, is_in_a_cell: Callable[[], bool]) -> Undo:
+    """Report "idle" for those changes. A kernel that handles one message at a time needs none."""
     kernel: Any = getattr(shell, "kernel", None)
     dispatch = getattr(kernel, "dispatch_shell", None)
     if dispatch is None or "concurrent" not in inspect.signature(dispatch).parameters:

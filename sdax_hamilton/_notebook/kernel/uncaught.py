@@ -7,17 +7,18 @@ from typing import Any
 
 from IPython.display import display
 
-from sdax_hamilton._notebook.wrapping import Undo, wrap
+from sdax_hamilton._frames import without_our_frames
+from sdax_hamilton._notebook.kernel import ipython_internals
+from sdax_hamilton._notebook.kernel.method_hooks import Undo, wrap
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._render.tracebacks import cancellation_behind
-from sdax_hamilton._runtime.outcome import without_our_frames
 from sdax_hamilton.errors import Failure, report_of
 from sdax_hamilton.tree import FailureTree, failure_tree
 
 last: FailureTree | None = None
 """What `%failures` shows."""
 
-_STAND_IN = """\
+_DEBUG_FRAME_SOURCE = """\
 # This failure came from no line of the node, so the node's own frame is gone.
 # Its inputs are the variables here.
 raise __failure__
@@ -37,7 +38,10 @@ def show(error: BaseException) -> None:
 
 
 def show_trees(shell: Any, before_tree: Callable[[], object]) -> Undo:
-    """Have the shell show trees. `set_custom_exc` has one slot, and cannot pass an error on."""
+    """Have the shell show a plan's failure as a tree, and any other error as usual.
+
+    IPython's `set_custom_exc` would not do: it holds one handler, which cannot decline an error.
+    """
 
     def showtraceback(
         original: Callable[..., Any], exc_tuple: Any = None, *args: Any, **kwargs: Any
@@ -65,14 +69,12 @@ def _fail_cell(shell: Any, error: BaseException) -> None:
     show(error)
     assert last is not None
     root = last.failures[0]
-    leaf = _to_debug(shell, root) or error
-    shell._get_exc_info((type(leaf), leaf, leaf.__traceback__))
-    shell.InteractiveTB.tb = leaf.__traceback__
+    ipython_internals.set_error_to_debug(shell, _to_debug(shell, root) or error)
     summary = describe(root.exception)
     if root.node is not None:
         summary += f" (in {root.node!r})\n"
         summary += "`tree = %failures` keeps the node's inputs; `%debug` enters it."
-    shell._showtraceback(type(error), error, [summary])
+    ipython_internals.show_as_cell_error(shell, error, summary)
     if shell.call_pdb:
         shell.debugger(force=True)
 
@@ -85,8 +87,10 @@ def _to_debug(shell: Any, failure: Failure) -> BaseException | None:
     if failure.node is None:
         return None
     # A new exception, since raising the real one would add this frame to its tree.
-    stand_in = RuntimeError(describe(error))
-    code = compile(_STAND_IN, shell.compile.cache(_STAND_IN), "exec").replace(co_name=failure.node)
+    copy = RuntimeError(describe(error))
+    code = compile(_DEBUG_FRAME_SOURCE, shell.compile.cache(_DEBUG_FRAME_SOURCE), "exec").replace(
+        co_name=failure.node
+    )
     with suppress(RuntimeError):
-        exec(code, {"__failure__": stand_in}, dict(failure.inputs))
-    return without_our_frames(stand_in)
+        exec(code, {"__failure__": copy}, dict(failure.inputs))
+    return without_our_frames(copy)

@@ -6,19 +6,19 @@ from typing import Any
 
 import ipywidgets
 
-from sdax_hamilton._notebook import pages
-from sdax_hamilton._notebook.output import Output
-from sdax_hamilton._notebook.watch import Watch
+from sdax_hamilton._notebook.widget import markup
+from sdax_hamilton._notebook.widget.cell_output import CellOutput
+from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._plain_text import one_line
 from sdax_hamilton.acquisition import Acquisition
 
 _MOST_CHOICES = 2_000
 
 
-class Chooser:
+class ResourceChooser:
     """A list of the resources, the chosen one's details, and its two buttons."""
 
-    def __init__(self, output: Output, watch: Watch, on_change: Callable[[], None]) -> None:
+    def __init__(self, output: CellOutput, watch: Watch, on_change: Callable[[], None]) -> None:
         self._output = output
         self._on_change = on_change
         self.show(watch)
@@ -26,22 +26,15 @@ class Chooser:
         self._list = make(
             ipywidgets.Dropdown, css="width:220px;margin:2px 4px 2px 0", options=self._options()
         )
-        self._release = make(
-            ipywidgets.Button,
-            css="width:auto",
-            description="Release this",
-            disabled=True,
-            tooltip="Release it as a success, after whatever depends on it",
+        tooltip = "Release it as a success, after whatever depends on it"
+        self._release = output.button(
+            "Release this", self._release_chosen, css="width:auto", tooltip=tooltip
         )
-        self._reveal = make(
-            ipywidgets.Button, css="width:auto", description="Show value", disabled=True
-        )
+        self._reveal = output.button("Show value", self._toggle_value, css="width:auto")
         self._details = make(ipywidgets.HTML, css="margin:0")
         row = make(ipywidgets.HBox, self._list, self._release, self._reveal)
         self.widget = make(ipywidgets.VBox, row, self._details)
         self._list.observe(lambda _: on_change(), "index")
-        self._release.on_click(self._release_chosen)
-        self._reveal.on_click(self._toggle_value)
 
     @property
     def chosen(self) -> str | None:
@@ -73,33 +66,34 @@ class Chooser:
             description="Hide value" if value else "Show value",
             disabled=not (is_held or value),
         )
-        details = name and pages.resource(history, name, self._watch.verdicts.get(name), value)
+        details = name and markup.resource(
+            history, name, self._watch.shutdown_errors.get(name), value
+        )
         change(self._details, value=details or "")
 
     def _options(self) -> tuple[tuple[str, str], ...]:
         history = self._watch.history
         nodes, listed = history.selection.nodes, islice(history.resources, _MOST_CHOICES)
         prompt = "Choose a resource…" if history.resources else "No resources"
+        prompt = prompt if history.is_recorded else "Not recorded"
         return (prompt, ""), *((one_line(nodes[name].label, 60), name) for name in listed)
 
     def _record(self) -> Acquisition[Any] | None:
         run, name = self._watch.run, self.chosen
         return run.records.get(run.selection.nodes[name].label) if run and name else None
 
-    def _release_chosen(self, _button: object) -> None:
+    def _release_chosen(self) -> None:
         if name := self.chosen:
             self._watch.act(lambda scope: scope.release(name))
-            self._on_change()
 
-    def _toggle_value(self, _button: object) -> None:
+    def _toggle_value(self) -> None:
         name, record, run = self.chosen, self._record(), self._watch.run
         if self._value and self._value[0] == name:
             self._value = None
-            self._on_change()
         elif name and record and run:
-            # A resource may belong to its loop's thread.
+            # Some resources, such as SQLite's, may be used only on the thread that made them.
             run.loop.call_soon_threadsafe(self._read_value, name, record)
 
     def _read_value(self, name: str, record: Acquisition[Any]) -> None:
-        self._value = name, pages.value_of(record)
+        self._value = name, markup.value_of(record)
         self._on_change()

@@ -1,0 +1,1 @@
+"""Hooks into the shell and the kernel: interrupts, exit, cells and uncaught failures."""

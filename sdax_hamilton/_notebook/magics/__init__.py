@@ -1,0 +1,1 @@
+"""`%%dataflow`, `%scopes` and `%failures`."""

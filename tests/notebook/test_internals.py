@@ -1,0 +1,49 @@
+"""Pins the private names of IPython and ipykernel that we use, and our one way into the runtime."""
+
+import inspect
+import re
+from pathlib import Path
+
+import ipykernel
+import pytest
+from ipykernel.kernelbase import Kernel
+from IPython.core.interactiveshell import InteractiveShell
+
+import sdax_hamilton
+
+
+def test_a_terminal_empties_its_namespace_in_atexit_once():
+    assert "self.reset(" in inspect.getsource(InteractiveShell._atexit_once)
+
+
+def test_get_exc_info_sets_what_the_debugger_reads(kernel):
+    kernel.run("""
+        import sys
+        error = ValueError()
+        get_ipython()._get_exc_info((ValueError, error, None))
+    """)
+
+    assert kernel.value("sys.last_value is error")
+    assert "self.tb" in kernel.value(
+        "__import__('inspect').getsource(get_ipython().InteractiveTB.debugger)"
+    )
+
+
+def test_showtraceback_takes_the_lines_to_show():
+    parameters = inspect.signature(InteractiveShell._showtraceback).parameters
+
+    assert list(parameters) == ["self", "etype", "evalue", "stb"]
+
+
+@pytest.mark.skipif(ipykernel.version_info < (7, 4), reason="It handles one message at a time.")
+def test_ipykernel_marks_the_messages_that_it_handles_during_a_cell():
+    assert "concurrent" in inspect.signature(Kernel.dispatch_shell).parameters
+    assert {"session", "iopub_socket"} <= set(Kernel.class_trait_names())
+
+
+def test_the_notebook_reaches_the_runtime_only_through_the_view():
+    files = (Path(sdax_hamilton.__file__).parent / "_notebook").rglob("*.py")
+
+    reaching = {f.name for f in files if re.search(r"\b_runtime\b", f.read_text(encoding="utf-8"))}
+
+    assert reaching <= {"stop_button.py"}
