@@ -8,9 +8,14 @@ _MOST_LISTED = 8
 
 def listing(names: Iterable[object]) -> str:
     """Quote the names, cutting a long list short."""
-    quoted = [repr(name) for name in names]
-    hidden = len(quoted) - _MOST_LISTED
-    return ", ".join(quoted[:_MOST_LISTED]) + (f" and {hidden:,} more" if hidden > 0 else "")
+    return first_few(map(repr, names), _MOST_LISTED)
+
+
+def first_few(words: Iterable[str], most: int) -> str:
+    """`a, b and 3 more`."""
+    every = list(words)
+    hidden = len(every) - most
+    return ", ".join(every[:most]) + (f" and {hidden:,} more" if hidden > 0 else "")
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:

@@ -28,17 +28,11 @@ class FailureTree:
         """The requested outputs that did finish, by name."""
         return self._report.results
 
-    def __str__(self) -> str:
-        return report_text(self._report)
-
     def __repr__(self) -> str:
-        return str(self)
+        return report_text(self._report)
 
     def _repr_html_(self) -> str:
         return report_html(self._report)
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
 
 
 def failure_tree(exc: BaseException) -> FailureTree:

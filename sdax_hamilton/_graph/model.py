@@ -67,7 +67,7 @@ class Node:
     """
     raw_type: Any = None
     """The type of `function`'s own result, if a wrapper makes that differ from `type`."""
-    substitute: Any = None
+    alternative_type: Any = None
     """A type that one of Hamilton's plugins lets it give in place of the one that it declares."""
     policy: Policy = NO_POLICY
     cleanup: Cleanup | None = None

@@ -8,7 +8,7 @@ class ReleaseOrder:
 
     A point is a resource, or a joint where the uses of several resources meet. Joints keep the
     graph linear in size when many resources feed many others through one ordinary node.
-    Points are numbered from the bottom up.
+    A resource is *above* those that it was made from, and has a higher number.
     """
 
     def __init__(self, depends: Mapping[str, Sequence[str]], resources: Container[str]) -> None:
@@ -31,7 +31,7 @@ class ReleaseOrder:
                 (rests_on[name],) = beneath
 
     def with_all_above(self, resource: str, besides: Container[int] = ()) -> set[int]:
-        """The resource's point, and all that must go before it, short of those `besides`."""
+        """The resource's point and all above it. The walk stops at the points in `besides`."""
         found = {self.point_of[resource]}
         unvisited = list(found)
         while unvisited:
@@ -39,16 +39,6 @@ class ReleaseOrder:
             found |= new
             unvisited.extend(new)
         return found
-
-    def nearest(self, resource: str, edges: Sequence[Iterable[int]]) -> list[str]:
-        """The next resources along `edges`, which is `self.above` or `self.beneath`."""
-        found: set[int] = set()
-        unvisited = [self.point_of[resource]]
-        while unvisited:
-            new = set(edges[unvisited.pop()]) - found
-            found |= new
-            unvisited.extend(point for point in new if self.resource_at[point] is None)
-        return [name for point in sorted(found) if (name := self.resource_at[point]) is not None]
 
     def _add_point(self, resource: str | None, beneath: frozenset[int]) -> int:
         point = len(self.resource_at)

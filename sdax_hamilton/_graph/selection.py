@@ -7,7 +7,7 @@ from typing import Any
 from sdax_hamilton._graph.levels import Level, Nesting, arrange, find_nesting
 from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.order import Cycle, dependency_order
-from sdax_hamilton._graph.sources import as_supplied, spread_given
+from sdax_hamilton._graph.overridden_fan_outs import as_supplied, spread_given
 
 Consumers = list[tuple[str, Any]]
 """Pairs of a node's name and an annotation that it declares for some value."""

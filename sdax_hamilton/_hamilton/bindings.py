@@ -26,13 +26,13 @@ from sdax_hamilton._types import compile_check, origin_of, type_name
 _UNKNOWN_DEFAULT = object()
 
 
-class Input(tuple[Any, DependencyType]):
+class BoundInput(tuple[Any, DependencyType]):
     """An entry of Hamilton's `input_types`, which its decorators pass on through any renaming."""
 
     parameters: tuple[Parameter, ...]
 
     @classmethod
-    def of(cls, *parameters: Parameter) -> "Input":
+    def of(cls, *parameters: Parameter) -> "BoundInput":
         optional = all(each.need.optional for each in parameters)
         kind = DependencyType.OPTIONAL if optional else DependencyType.REQUIRED
         entry = cls((parameters[0].hint, kind))
@@ -40,14 +40,14 @@ class Input(tuple[Any, DependencyType]):
         return entry
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Whoever unpickles a node need not have this package."""
+        """Pickle as a plain tuple, so that a Spark or Ray worker need not have this package."""
         return tuple, (list(self),)
 
 
 def parameters_behind(node: HamiltonNode, name: str) -> tuple[Parameter, ...]:
     """What one of a node's inputs is bound to."""
     entry = node.input_types[name]
-    if isinstance(entry, Input):
+    if isinstance(entry, BoundInput):
         return entry.parameters
     hint, kind = entry
     optional = kind is DependencyType.OPTIONAL
@@ -69,7 +69,7 @@ def need_of(node: HamiltonNode, name: str) -> Need:
 
 def rebind(
     name: str, inputs: Mapping[str, Iterable[Parameter]], bindings: Mapping[str, Any]
-) -> dict[str, Input]:
+) -> dict[str, BoundInput]:
     """The inputs of node `name` once `source`, `value` and `group` have bound some of them."""
     fed: dict[str, list[Parameter]] = {}
     for key, parameters in inputs.items():
@@ -81,7 +81,7 @@ def rebind(
                     check_literal(name, bound, binding.value)
     for key, sharing in fed.items():
         _refuse_conflicting_defaults(name, key, sharing)
-    return {key: Input.of(*sharing) for key, sharing in fed.items()}
+    return {key: BoundInput.of(*sharing) for key, sharing in fed.items()}
 
 
 def parameterized(before: HamiltonNode, after: HamiltonNode, bindings: Mapping[str, Any]) -> Any:

@@ -5,12 +5,13 @@ from typing import Any
 
 from sdax_hamilton._graph.checks import check_edges, check_size
 from sdax_hamilton._graph.model import Function, Graph, Node
-from sdax_hamilton._hamilton.cached import without_helpers
+from sdax_hamilton._hamilton.alternative_types import admit_alternative_types
 from sdax_hamilton._hamilton.discovery import Sources, is_decorated
-from sdax_hamilton._hamilton.shutdowns import check_idle
-from sdax_hamilton._hamilton.signatures import Kind, SignatureReader, split_marker
-from sdax_hamilton._hamilton.sites import Member, Site, apply_declarations
-from sdax_hamilton._hamilton.substitutes import admit_substitutes
+from sdax_hamilton._hamilton.function_uses import Build, Member, apply_declarations
+from sdax_hamilton._hamilton.memoized_helpers import without_helpers
+from sdax_hamilton._hamilton.shutdowns import check_unused_shutdowns
+from sdax_hamilton._hamilton.signatures import CONTEXTS, Kind, split_marker
+from sdax_hamilton.declarations import executions_of
 
 
 def build_graph(
@@ -28,41 +29,36 @@ def build_graph(
     config = dict(config)
     given = Sources(sources)
     check_size(sum(not is_decorated(function) for function in given.functions))
-    made = _make_nodes(given, config)
-    check_idle(given.shutdowns, made)
-    given.refuse_strays()
+    made = _make_nodes(Build(given, config))
+    check_unused_shutdowns(given.shutdowns, made)
+    given.refuse_unclaimed_shutdowns()
     nodes = _by_name(without_helpers(made, sources), config, allow_module_overrides)
     if materializers:
         from sdax_hamilton._hamilton.materializers import add_materializers
 
         add_materializers(nodes, config, materializers)
-    admit_substitutes(nodes)
+    admit_alternative_types(nodes)
     check_edges(nodes)
     # A key that is no name can only be meant for a decorator.
     return Graph(nodes, {key: value for key, value in config.items() if isinstance(key, str)})
 
 
-def _make_nodes(given: Sources, config: dict[str, Any]) -> list[Node]:
-    reader = SignatureReader()
-    sites: list[Site] = []
+def _make_nodes(build: Build) -> list[Node]:
     nodes: list[Node] = []
-    for function in given.functions:
+    for function in build.sources.functions:
         if is_decorated(function):
             from sdax_hamilton._hamilton.expansion import expand
 
-            nodes += expand(function, config, given, reader, sites)
-            check_size(len(nodes))
+            nodes += expand(function, build)
         else:
-            nodes.append(_plain_node(function, given, reader, sites))
-    check_size(len(nodes))
-    apply_declarations(sites)
+            nodes.append(_plain_node(function, build))
+        check_size(len(nodes))
+    apply_declarations(build.uses)
     return nodes
 
 
-def _plain_node(
-    function: Function, given: Sources, reader: SignatureReader, sites: list[Site]
-) -> Node:
-    parameters, returns, kind, positional = reader.read(function)
+def _plain_node(function: Function, build: Build) -> Node:
+    parameters, returns, kind, positional = build.reader.read(function)
     fans_out, item = split_marker(returns, "Parallelizable")
     node = Node(
         name=function.__name__,
@@ -76,10 +72,8 @@ def _plain_node(
         fans_out=fans_out,
         origin=function,
     )
-    site = Site(function, kind, given.claim(function))
-    if site.declares:
-        site.members.append(Member(node, is_call=True))
-        sites.append(site)
+    if kind in CONTEXTS or executions_of(function) or build.sources.claim(function):
+        build.add_use(function, kind).members.append(Member(node, is_call=True))
     return node
 
 
@@ -91,7 +85,7 @@ def _by_name(made: list[Node], config: dict[str, Any], overriding: bool) -> dict
         earlier = nodes.get(node.name)
         if earlier and not overriding:
             raise _duplicate(earlier, node)
-        # Within one module, Hamilton goes by the alphabet.
+        # A later module wins. Within one module, Hamilton lets the last name in the alphabet win.
         if not earlier or earlier.module != node.module or _place(earlier) <= _place(node):
             nodes[node.name] = node
     for node in made:

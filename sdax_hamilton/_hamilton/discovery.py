@@ -16,7 +16,7 @@ from sdax_hamilton.declarations import (
 )
 
 
-class Release(NamedTuple):
+class DeclaredShutdown(NamedTuple):
     """A shutdown, with one of its declarations."""
 
     function: Function
@@ -33,8 +33,8 @@ class Sources:
 
     def __init__(self, given: Iterable[object], outer: "Sources | None" = None) -> None:
         self._outer = outer
-        self._namespaces: dict[int, _Releases] = outer._namespaces if outer else {}
-        self._unclaimed: dict[int, Release] = outer._unclaimed if outer else {}
+        self._namespaces: dict[int, _ShutdownIndex] = outer._namespaces if outer else {}
+        self._unclaimed: dict[int, DeclaredShutdown] = outer._unclaimed if outer else {}
         self._claimed: set[int] = outer._claimed if outer else set()
         own: dict[int, Function] = {}
         imported: list[Function] = []
@@ -46,27 +46,27 @@ class Sources:
                 own[id(source)] = _require_function(source)
         self.functions = [function for function in own.values() if not shutdowns_of(function)]
         self.shutdowns = [function for function in own.values() if shutdowns_of(function)]
-        if outer:  # A subdag has kept only the public functions of its modules.
+        if outer:  # A subdag drops its modules' private functions, which may be shutdowns.
             for namespace in {id(g): g for g in map(globals_of, self.shutdowns)}.values():
                 imported += (f for f in _shutdowns_in(namespace) if f.__name__.startswith("_"))
         self._given = set(own)
-        self._releases = _Releases([*self.shutdowns, *imported])
-        for release in _releases_of(self.shutdowns):
-            self._unclaimed[id(release.declaration)] = release
+        self._index = _ShutdownIndex([*self.shutdowns, *imported])
+        for declared in _declared(self.shutdowns):
+            self._unclaimed[id(declared.declaration)] = declared
 
-    def claim(self, function: Function) -> list[Release]:
+    def claim(self, function: Function) -> list[DeclaredShutdown]:
         """A function's shutdowns: from the nearest sources with any, else from its own globals."""
         sources: Sources | None = self
         while sources:
-            if found := sources._releases.of(function, sources._given, self._claimed):
+            if found := sources._index.of(function, sources._given, self._claimed):
                 return found
             sources = sources._outer
         namespace = globals_of(function)
         if id(namespace) not in self._namespaces:
-            self._namespaces[id(namespace)] = _Releases(_shutdowns_in(namespace))
+            self._namespaces[id(namespace)] = _ShutdownIndex(_shutdowns_in(namespace))
         return self._namespaces[id(namespace)].of(function, self._given, self._claimed)
 
-    def refuse_strays(self) -> None:
+    def refuse_unclaimed_shutdowns(self) -> None:
         """Raise `ValueError` if a shutdown was given whose function was not."""
         for key, (function, declaration) in self._unclaimed.items():
             if key not in self._claimed:
@@ -79,17 +79,17 @@ class Sources:
                 )
 
 
-class _Releases:
+class _ShutdownIndex:
     """Shutdowns, indexed by the function that they release."""
 
     def __init__(self, shutdowns: Iterable[Function]) -> None:
-        self._by_identity: dict[int, list[Release]] = defaultdict(list)
-        self._by_name: dict[tuple[object, str], list[Release]] = defaultdict(list)
-        for release in _releases_of(shutdowns):
-            self._by_identity[id(release.declaration.owner)].append(release)
-            self._by_name[_full_name(release.declaration.owner)].append(release)
+        self._by_identity: dict[int, list[DeclaredShutdown]] = defaultdict(list)
+        self._by_name: dict[tuple[object, str], list[DeclaredShutdown]] = defaultdict(list)
+        for declared in _declared(shutdowns):
+            self._by_identity[id(declared.declaration.owner)].append(declared)
+            self._by_name[_full_name(declared.declaration.owner)].append(declared)
 
-    def of(self, function: Function, given: set[int], claimed: set[int]) -> list[Release]:
+    def of(self, function: Function, given: set[int], claimed: set[int]) -> list[DeclaredShutdown]:
         if not self._by_identity:
             return []
         fresh = [r for layer in layers(function) for r in self._by_identity.get(id(layer), ())]
@@ -105,14 +105,14 @@ def _full_name(function: Function) -> tuple[object, str]:
     return globals_of(function).get("__name__"), getattr(function, "__qualname__", "")
 
 
-def _releases_of(shutdowns: Iterable[Function]) -> Iterator[Release]:
+def _declared(shutdowns: Iterable[Function]) -> Iterator[DeclaredShutdown]:
     for function in {id(function): function for function in shutdowns}.values():
         for declaration in shutdowns_of(function):
-            yield Release(function, declaration)
+            yield DeclaredShutdown(function, declaration)
 
 
 def _functions_among(namespace: Mapping[str, Any]) -> Iterator[Function]:
-    # Proxies and mocks answer to any attribute, or raise: look without waking them.
+    # A proxy or a mock answers to any attribute, or raises, so `__wrapped__` is read statically.
     for value in list(namespace.values()):
         if type(value) is types.FunctionType or (
             callable(value)
@@ -142,7 +142,7 @@ def _is_node(function: Function) -> bool:
         return False
     if type(function) is types.FunctionType or executions_of(function):
         return True
-    # Hamilton overlooks cached functions, so one that could be no node is somebody's helper.
+    # Hamilton skips functions under `functools.cache`. One that cannot be a node is a helper.
     if not hasattr(function, "cache_info"):
         return False
     try:

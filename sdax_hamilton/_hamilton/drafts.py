@@ -9,13 +9,13 @@ from typing import Any
 from hamilton.node import Node as HamiltonNode
 
 from sdax_hamilton._graph.model import Function, Node, Role
-from sdax_hamilton._hamilton.bindings import Input, need_of
+from sdax_hamilton._hamilton.bindings import BoundInput, need_of
+from sdax_hamilton._hamilton.function_uses import FunctionUse, Member
 from sdax_hamilton._hamilton.replay import made_async
 from sdax_hamilton._hamilton.signatures import CONTEXTS, parameter, split_marker
-from sdax_hamilton._hamilton.sites import Member, Site
-from sdax_hamilton._hamilton.stand_ins import Call, StandIn
+from sdax_hamilton._hamilton.stand_ins import StandIn, UserCall
 
-# Hamilton's generated callables, by name. Its tags would not do: they spread to other nodes.
+# We know Hamilton's generated nodes by their callables' names, as its tags spread to other nodes.
 _PROJECTIONS = {"extractor", "extractor_fn", "filter_function", "final_node_callable", "identity"}
 _ROLES: dict[str, Role] = {
     "load_data": "loader",
@@ -30,7 +30,7 @@ class Draft:
 
     node: HamiltonNode
     origin: Function | None
-    call: Call | None = None
+    call: UserCall | None = None
     role: Role = "generated"
     projects: bool = False
     """Whether it passes on its first input, or a part of it."""
@@ -38,8 +38,8 @@ class Draft:
     """What decorators have added to the name that the user knows."""
     true_type: Any = None
     """Set where Hamilton declares a type that the value need not have."""
-    substitute: Any = None
-    names: Mapping[Site, str] = field(default_factory=dict)
+    alternative_type: Any = None
+    names: Mapping[FunctionUse, str] = field(default_factory=dict)
     """The uses of functions that it came from, with the name that it had in each."""
 
     def continued_as(self, node: HamiltonNode) -> "Draft":
@@ -55,7 +55,7 @@ class Draft:
         suffix = "" if added == node.name else self.suffix + added
         return replace(self.continued_as(node), suffix=suffix)
 
-    def shown(self) -> "Draft":
+    def with_stand_in(self) -> "Draft":
         """As a decorator should see it: an async callable must let a sync wrapper replay it."""
         call = self.node.callable
         if isinstance(call, StandIn) or not inspect.iscoroutinefunction(call):
@@ -70,11 +70,11 @@ def generated(node: HamiltonNode, origin: Function | None, siblings: Collection[
     role, projects = _ROLES.get(maker, "generated"), maker in _PROJECTIONS
     first = next(iter(node.input_types), None)
     if (projects or role == "validator") and first in siblings:
-        # It takes whatever its sibling gives, and that is checked where it is made.
-        inputs = {**node.input_types, first: Input.of(parameter(str(first), Any))}
+        # Its input comes from the same function, and is type-checked there, so accept anything.
+        inputs = {**node.input_types, first: BoundInput.of(parameter(str(first), Any))}
         node = node.copy_with(input_types=inputs)
     true_type: Any = None
-    if role == "loader":  # Declared backwards, and adapters give any metadata they like.
+    if role == "loader":  # Hamilton declares `(metadata, data)`, but gives `(data, metadata)`.
         true_type = tuple[node.type.__args__[1], Any]
     elif role == "saver":
         true_type = Any
@@ -82,7 +82,7 @@ def generated(node: HamiltonNode, origin: Function | None, siblings: Collection[
 
 
 def finish(draft: Draft) -> Node:
-    """The graph's node for a draft, entered among the members of its sites."""
+    """The graph's node for a draft, added to the members of each use that it came from."""
     made, call = draft.node, draft.call
     fans_out, item = split_marker(made.type, "Parallelizable")
     node = Node(
@@ -95,20 +95,20 @@ def finish(draft: Draft) -> Node:
         is_async=inspect.iscoroutinefunction(made.callable),
         projects=next(iter(made.input_types), None) if draft.projects else None,
         fans_out=fans_out and (call is not None or not draft.projects),
-        substitute=draft.substitute,
+        alternative_type=draft.alternative_type,
         role=draft.role,
         origin=draft.origin,
     )
     if call is not None:
         node.function = call.function
-        node.is_async = node.is_async and call.site.kind not in CONTEXTS
+        node.is_async = node.is_async and call.use.kind not in CONTEXTS
         node.decorate = functools.partial(call.decorate, made.callable)
         if signature := call.signature:
             node.raw_type = None if signature.returns == made.type else signature.returns
             names = [each.name for each in signature.parameters]
             if getattr(made.callable, "target", None) is call and list(made.input_types) == names:
                 node.decorate, node.positional = None, signature.positional
-    for site, name in draft.names.items():
+    for use, name in draft.names.items():
         mount = made.name[: max(made.name.rfind(name), 0)]
-        site.members.append(Member(node, call is not None and call.site is site, mount))
+        use.members.append(Member(node, call is not None and call.use is use, mount))
     return node

@@ -17,47 +17,32 @@ from hamilton.node import Node as HamiltonNode
 
 from sdax_hamilton._graph.model import Function, Node
 from sdax_hamilton._hamilton import subdags
-from sdax_hamilton._hamilton.bindings import Input, behind_does, parameterized
+from sdax_hamilton._hamilton.bindings import BoundInput, behind_does, parameterized
 from sdax_hamilton._hamilton.discovery import Sources
 from sdax_hamilton._hamilton.drafts import Draft, finish, generated
-from sdax_hamilton._hamilton.heirs import find_heirs
+from sdax_hamilton._hamilton.function_uses import Build
 from sdax_hamilton._hamilton.pipes import PIPES, Pipe
-from sdax_hamilton._hamilton.plugins import check_adapter_literals, mark_substitutes
+from sdax_hamilton._hamilton.plugins import check_adapter_literals, mark_alternatives
+from sdax_hamilton._hamilton.probe import match_drafts
 from sdax_hamilton._hamilton.refusals import refusing
-from sdax_hamilton._hamilton.signatures import CONTEXTS, SignatureReader, kind_of, layers
-from sdax_hamilton._hamilton.sites import Site
-from sdax_hamilton._hamilton.stand_ins import Call, StandIn
+from sdax_hamilton._hamilton.signatures import CONTEXTS, kind_of, layers
+from sdax_hamilton._hamilton.stand_ins import StandIn, UserCall
 
 
-def expand(
-    function: Function,
-    config: dict[str, Any],
-    given: Sources,
-    reader: SignatureReader,
-    sites: list[Site],
-) -> list[Node]:
-    """The nodes of a function. Adds each use of a function among them to `sites`."""
-    return [finish(draft) for draft in _Expansion(function, config, given, reader, sites).run()]
+def expand(function: Function, build: Build) -> list[Node]:
+    """The nodes of a decorated function."""
+    return [finish(draft) for draft in _Expansion(function, build).run()]
 
 
 class _Expansion:
     """One use of one function."""
 
-    def __init__(
-        self,
-        function: Function,
-        config: dict[str, Any],
-        given: Sources,
-        reader: SignatureReader,
-        sites: list[Site],
-    ) -> None:
+    def __init__(self, function: Function, build: Build) -> None:
         self._function = function
-        self._config = config
-        self._given = given
-        self._reader = reader
-        self._sites = sites
-        self._fault: TypeError | None = None
-        self._show(function)
+        self._build = build
+        self._config = build.config
+        self._signature_error: TypeError | None = None
+        self._make_stand_in(function)
 
     def run(self) -> list[Draft]:
         with refusing(f"The decorators of {self._function.__name__!r}"):
@@ -69,57 +54,57 @@ class _Expansion:
             for injector in stages["inject"]:
                 drafts = self._transform(injector, drafts)
             for expander in stages["expand"]:
-                drafts = self._multiply(expander, drafts)
+                drafts = self._expand(expander, drafts)
             for transformer in (*stages["transform"], *stages["decorate_nodes"]):
                 if not isinstance(transformer, base.DefaultNodeDecorator):
                     drafts = self._transform(transformer, drafts)
-        site = self._call.site
-        return [replace(d, names={**d.names, site: d.node.name}) for d in drafts]
+        use = self._call.use
+        return [replace(d, names={**d.names, use: d.node.name}) for d in drafts]
 
-    def _show(self, function: Function) -> None:
-        """Make the stand-in. A function that config turns off need not be well typed."""
+    def _make_stand_in(self, function: Function) -> None:
+        """A bad signature is raised only later, since config may yet turn the function off."""
         try:
-            signature, self._fault = self._reader.read(function), None
+            signature, self._signature_error = self._build.reader.read(function), None
         except TypeError as fault:
-            signature, self._fault = None, fault
+            signature, self._signature_error = None, fault
         kind = signature.kind if signature else kind_of(function)
-        site = Site(self._function, kind, self._given.claim(self._function))
-        self._sites.append(site)
-        self._call = Call(function, site, signature)
-        self._shown: Any = StandIn(function, self._call, self._call.is_async)
+        self._call = UserCall(function, self._build.add_use(self._function, kind), signature)
+        self._stand_in: Any = StandIn(function, self._call, self._call.is_async)
         if signature:
-            self._shown.declare(signature)
+            self._stand_in.declare(signature)
 
     def _stages(self) -> dict[str, list[Any]]:
         config = {settings.ENABLE_POWER_USER_MODE: False, **self._config}
-        stages: dict[str, list[Any]] = base.get_node_decorators(self._shown, config)
+        stages: dict[str, list[Any]] = base.get_node_decorators(self._stand_in, config)
         for stage in stages.values():
             for decorator in stage:
-                subdags.claim_inner_functions(decorator, self._given)
+                subdags.claim_inner_functions(decorator, self._build.sources)
         return stages
 
     def _resolve(self, resolvers: list[Any]) -> bool:
         for resolver in resolvers:
-            chosen = resolver.resolve(self._shown, config=self._config_for(resolver))
+            chosen = resolver.resolve(self._stand_in, config=self._config_for(resolver))
             if chosen is None:
                 return False
-            if any(layer is self._shown for layer in layers(chosen)):
-                self._shown = chosen
+            if any(layer is self._stand_in for layer in layers(chosen)):
+                self._stand_in = chosen
             else:
-                self._show(chosen)
+                self._make_stand_in(chosen)
         return True
 
     def _create(self, creator: Any) -> list[Draft]:
-        if self._fault and type(creator).__module__.startswith("hamilton."):
-            raise self._fault
+        if self._signature_error and type(creator).__module__.startswith("hamilton."):
+            raise self._signature_error
         declared = self._call.signature
         if isinstance(creator, modifiers.does):
-            creator = self._redirect(creator)
-        creator, inner = subdags.open_up(creator, self._expand_inner)
+            creator = self._follow_does(creator)
+        creator, inner = subdags.intercept(creator, self._expand_inner)
         with inner:
-            nodes = list(creator.generate_nodes(self._shown, self._config_for(creator)))
+            nodes = list(creator.generate_nodes(self._stand_in, self._config_for(creator)))
+        # Find the nodes that call the user's function. If the creator has wrapped the stand-in,
+        # they are the final nodes that take exactly the function's parameters.
         own = [node for node in nodes if not inner.holds(node)]
-        callers = [node for node in own if node.callable is self._shown] or [
+        callers = [node for node in own if node.callable is self._stand_in] or [
             node
             for node in own
             if not node.tags.get(base.NodeTransformer.NON_FINAL_TAG)
@@ -127,23 +112,23 @@ class _Expansion:
         ]
         calling, names = set(map(id, callers)), {node.name for node in nodes}
         drafts = [
-            self._calling(node, creator, declared)
+            self._calling_draft(node, creator, declared)
             if id(node) in calling
             else inner.draft(node) or self._generated(node, names)
             for node in nodes
         ]
         return subdags.check_mounted_inputs(creator, drafts)
 
-    def _redirect(self, decorator: modifiers.does) -> modifiers.does:
+    def _follow_does(self, decorator: modifiers.does) -> modifiers.does:
         """With `does`, the call that is governed and recorded is that of the replacement."""
-        replacement, site = decorator.replacing_function, self._call.site
-        site.kind = kind_of(replacement)
-        self._call = Call(replacement, site, None)
+        replacement, use = decorator.replacing_function, self._call.use
+        use.kind = kind_of(replacement)
+        self._call = UserCall(replacement, use, None)
         decorator = copy.copy(decorator)
         decorator.replacing_function = StandIn(replacement, self._call, self._call.is_async)
         return decorator
 
-    def _calling(self, node: HamiltonNode, creator: Any, declared: Any) -> Draft:
+    def _calling_draft(self, node: HamiltonNode, creator: Any, declared: Any) -> Draft:
         parameters = {each.name: each for each in declared.parameters} if declared else {}
         inputs = dict(node.input_types)
         for key, (hint, _) in node.input_types.items():
@@ -151,7 +136,7 @@ class _Expansion:
             if each and each.hint == hint:
                 is_does = isinstance(creator, modifiers.does)
                 also = behind_does(creator, each, node.name) if is_does else ()
-                inputs[key] = Input.of(each, *also)
+                inputs[key] = BoundInput.of(each, *also)
         start = node.copy_with(callabl=StandIn(self._call, self._call, self._call.is_async))
         draft = Draft(start, self._function, self._call, "function")
         if isinstance(creator, modifiers.dataloader):
@@ -160,8 +145,8 @@ class _Expansion:
             draft = replace(draft, role="saver")
         return draft.continued_as(node.copy_with(input_types=inputs))
 
-    def _multiply(self, expander: Any, drafts: list[Draft]) -> list[Draft]:
-        before = [draft.shown() for draft in drafts]
+    def _expand(self, expander: Any, drafts: list[Draft]) -> list[Draft]:
+        before = [draft.with_stand_in() for draft in drafts]
         nodes = self._apply(expander, [draft.node for draft in before])
         whole, names = before[0], {node.name for node in nodes}
         if bindings := _bindings_of(expander, whole.node.name):
@@ -171,46 +156,51 @@ class _Expansion:
                 else self._generated(node, names)
                 for node in nodes
             ]
-        heirs = find_heirs(before, nodes, functools.partial(self._apply, expander))
+        matches = match_drafts(before, nodes, functools.partial(self._apply, expander))
         return [
-            heir.continued_as(node) if heir else self._generated(node, names)
-            for node, heir in zip(nodes, heirs, strict=True)
+            old.continued_as(node) if old else self._generated(node, names)
+            for node, old in zip(nodes, matches, strict=True)
         ]
 
     def _transform(self, decorator: Any, drafts: list[Draft]) -> list[Draft]:
-        pipe = Pipe(decorator, self._config, self._step) if isinstance(decorator, PIPES) else None
-        stage, inner = subdags.open_up(pipe.decorator if pipe else decorator, self._expand_inner)
-        shown = [draft.shown() for draft in drafts]
+        pipe = (
+            Pipe(decorator, self._config, self._step_call) if isinstance(decorator, PIPES) else None
+        )
+        stage, inner = subdags.intercept(pipe.decorator if pipe else decorator, self._expand_inner)
+        shown = [draft.with_stand_in() for draft in drafts]
         before = {draft.node.name: draft for draft in shown}
         with inner:
             nodes = self._apply(stage, [draft.node for draft in shown])
         if isinstance(stage, base.NodeInjector):
-            heirs = [before.get(node.name) for node in nodes]
+            matches = [before.get(node.name) for node in nodes]
         else:
-            heirs = find_heirs(shown, nodes, functools.partial(self._apply, stage))
+            matches = match_drafts(shown, nodes, functools.partial(self._apply, stage))
         names = {node.name for node in nodes}
         made = []
-        for node, heir in zip(nodes, heirs, strict=True):
-            if heir:
-                made.append(heir.renamed_as(node))
+        for node, old in zip(nodes, matches, strict=True):
+            if old:
+                made.append(old.renamed_as(node))
                 continue
             new = inner.draft(node) or (pipe and pipe.draft(node)) or self._generated(node, names)
-            # One that has taken the place of a node passes that node's value on.
+            # A new node that has taken an old one's name passes that one's value on.
             made.append(replace(new, projects=True) if node.name in before else new)
-        return mark_substitutes(stage, before, made)
+        return mark_alternatives(stage, before, made)
 
     def _apply(self, decorator: Any, nodes: list[HamiltonNode]) -> list[HamiltonNode]:
-        shown = self._shown
-        if isinstance(decorator, modifiers.pipe_output):  # Its async form awaits a plain value.
+        shown = self._stand_in
+        if isinstance(decorator, modifiers.pipe_output):
+            # For an async function it adds a node that awaits its input, which is a plain value.
             shown = StandIn(shown, shown, is_async=False)
-        made = list(_linear(decorator).transform_dag(nodes, self._config_for(decorator), shown))
+        made = list(
+            _with_set_lookup(decorator).transform_dag(nodes, self._config_for(decorator), shown)
+        )
         check_adapter_literals(decorator, made)
         return made
 
     def _generated(self, node: HamiltonNode, siblings: Collection[str]) -> Draft:
         for function in node.originating_functions or ():
-            hidden = function is not self._shown and hasattr(function, "__name__")
-            if hidden and (kind_of(function) in CONTEXTS or self._given.claim(function)):
+            hidden = function is not self._stand_in and hasattr(function, "__name__")
+            if hidden and (kind_of(function) in CONTEXTS or self._build.sources.claim(function)):
                 raise ValueError(
                     f"A decorator of {self._function.__name__!r} builds the node {node.name!r} "
                     f"from {function.__name__!r} by itself, so that resource would never be "
@@ -218,23 +208,21 @@ class _Expansion:
                 )
         return generated(node, self._function, siblings)
 
-    def _step(self, function: Function) -> Call:
-        signature = self._reader.read(function)
-        site = Site(function, signature.kind, self._given.claim(function))
-        self._sites.append(site)
-        return Call(function, site, signature)
+    def _step_call(self, function: Function) -> UserCall:
+        signature = self._build.reader.read(function)
+        return UserCall(function, self._build.add_use(function, signature.kind), signature)
 
     def _expand_inner(self, sources: Collection[object], config: dict[str, Any]) -> Iterator[Draft]:
-        given = Sources(sources, self._given)
-        for function in given.functions:
-            yield from _Expansion(function, config, given, self._reader, self._sites).run()
+        build = replace(self._build, sources=Sources(sources, self._build.sources), config=config)
+        for function in build.sources.functions:
+            yield from _Expansion(function, build).run()
 
     def _config_for(self, decorator: Any) -> dict[str, Any]:
         return dict(base.filter_config(self._config, decorator))
 
 
-def _linear(decorator: Any) -> Any:
-    """A transformer that looks for each node in a set of its targets, where Hamilton has a list."""
+def _with_set_lookup(decorator: Any) -> Any:
+    """Hamilton looks for each node in a list of targets, which is quadratic. Give it a set."""
     stock = base.NodeTransformer.compliment
     if isinstance(decorator, base.NodeTransformer) and decorator.compliment is stock:
         decorator = copy.copy(decorator)

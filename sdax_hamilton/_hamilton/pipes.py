@@ -12,7 +12,7 @@ from sdax_hamilton._graph.model import Function
 from sdax_hamilton._hamilton.bindings import rebind
 from sdax_hamilton._hamilton.drafts import Draft
 from sdax_hamilton._hamilton.signatures import layers
-from sdax_hamilton._hamilton.stand_ins import Call, StandIn
+from sdax_hamilton._hamilton.stand_ins import StandIn, UserCall
 
 PIPES = (pipe_input, pipe_output)
 
@@ -24,7 +24,7 @@ class Pipe:
     """
 
     def __init__(
-        self, decorator: Any, config: dict[str, Any], call_of: Callable[[Function], Call]
+        self, decorator: Any, config: dict[str, Any], call_of: Callable[[Function], UserCall]
     ) -> None:
         self._call_of = call_of
         self._steps: dict[str, Applicable] = {}
@@ -57,7 +57,7 @@ class Pipe:
             doc_string=step.fn.__doc__ or "",
         )
         projects = isinstance(self.decorator, pipe_output)
-        return Draft(made, step.fn, call, "function", projects, names={call.site: made.name})
+        return Draft(made, step.fn, call, "function", projects, names={call.use: made.name})
 
     def _link(self, step: Applicable) -> Applicable:
         """The step with only its first parameter, and a docstring by which to know its nodes."""

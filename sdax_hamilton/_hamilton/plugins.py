@@ -35,19 +35,21 @@ def check_adapter_literals(decorator: object, nodes: Iterable[HamiltonNode]) -> 
                 check_literal(chosen[adapter.__qualname__], parameter(name, hints[name]), literal)
 
 
-def mark_substitutes(decorator: object, before: Collection[str], after: list[Draft]) -> list[Draft]:
+def mark_alternatives(
+    decorator: object, before: Collection[str], after: list[Draft]
+) -> list[Draft]:
     """Note on nodes what a plugin lets them give in place of the type that they declare."""
     plugin = type(decorator).__module__
     new = [draft.node for draft in after if draft.node.name not in before]
     if plugin == "hamilton.plugins.h_pydantic":
         # A dict may stand for a model, also in the pipe steps that lead up to the check.
-        substitute: Any = dict[str, Any]
+        other: Any = dict[str, Any]
         models = [node.type for node in new if node.name.endswith("_raw")]
         names = {draft.node.name for draft in after if draft.node.type in models}
     elif plugin == "hamilton.plugins.h_polars_lazyframe":
         from polars import Expr
 
-        substitute, names = Expr, {node.name for node in new if node.type in _SCALARS}
+        other, names = Expr, {node.name for node in new if node.type in _SCALARS}
     else:
         return after
-    return [replace(d, substitute=substitute) if d.node.name in names else d for d in after]
+    return [replace(d, alternative_type=other) if d.node.name in names else d for d in after]

@@ -1,7 +1,16 @@
 """Gets the result of an async call through sync wrappers, which cannot wait for it.
 
-The wrappers run until they make the call. It is awaited outside them, and they run again from the
-start, this time handed its outcome. So the call itself is never repeated.
+Most decorators wrap a function in plain sync code, such as `check(fn(**kwargs))`. If `fn` is async,
+`check` gets a coroutine instead of a value, and sync code cannot be paused while we await it.
+So we *replay*: run the wrappers until they make the call, await the call outside them, and run
+them again from the start. This time the call at once returns its result, or raises its error.
+Wrappers that call several times, as a retry does, get one more pass for each call. So the user's
+call is never repeated, though the code of the wrappers is.
+
+- `made_async` is for a function that is async itself. Its wrappers may be written for that, so they
+  are first given the coroutine, and are replayed only if they leave it unawaited.
+- `suspending` is for a sync function whose call the runtime has made async, as on an executor. Its
+  wrappers must never see a coroutine, so the call unwinds them with an exception.
 """
 
 import functools
@@ -25,7 +34,8 @@ class _Pass(NamedTuple):
     """One run of the wrappers."""
 
     known: deque[_Outcome]
-    started: list[Coroutine[Any, Any, Any]]
+    """The outcomes of earlier passes, to be handed to the wrappers in order."""
+    handed_out: list[Coroutine[Any, Any, Any]]
 
 
 class _Suspended(BaseException):
@@ -36,7 +46,6 @@ class _Suspended(BaseException):
 
 
 _PASS: ContextVar[_Pass | None] = ContextVar("sdax_hamilton_pass", default=None)
-_CHOKED = object()
 
 
 async def result_of(call: Thunk) -> Any:
@@ -52,31 +61,28 @@ def coroutine_or_result(call: Thunk) -> Any:
         return _replay_next(current.known)
     coroutine = result_of(call)
     if current:
-        current.started.append(coroutine)
+        current.handed_out.append(coroutine)
     return coroutine
 
 
 def made_async(wrapper: Function) -> Function:
-    """Sync wrappers around an async function, as an async function.
-
-    Wrappers that hand the coroutine on run once. Only those that wanted a result are replayed.
-    """
+    """Sync wrappers around an async function, as an async function."""
 
     async def call(*args: Any, **kwargs: Any) -> Any:
         outcomes: list[_Outcome] = []
-        started: list[Coroutine[Any, Any, Any]] = []
+        handed_out: list[Coroutine[Any, Any, Any]] = []
         try:
             while True:
-                token = _PASS.set(_Pass(deque(outcomes), started))
+                token = _PASS.set(_Pass(deque(outcomes), handed_out))
                 try:
                     result = wrapper(*args, **kwargs)
                 except Exception:
-                    if not _unstarted(started):
+                    if not _unstarted(handed_out):
                         raise
-                    result = _CHOKED
+                    result = None  # They took the coroutine for a value. The replay will tell.
                 finally:
                     _PASS.reset(token)
-                waiting = _unstarted(started)
+                waiting = _unstarted(handed_out)
                 if inspect.iscoroutine(result) or (waiting and inspect.isawaitable(result)):
                     return await result
                 if not waiting:
@@ -85,9 +91,9 @@ def made_async(wrapper: Function) -> Function:
                     later.close()
                 outcomes.append(await _outcome_of(waiting[0]))
         finally:
-            for coroutine in _unstarted(started):
+            for coroutine in _unstarted(handed_out):
                 coroutine.close()
-            outcomes.clear()  # An error in it refers back to this frame.
+            outcomes.clear()  # An error's traceback holds this frame, which would make a cycle.
 
     return call
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sdax_hamilton._graph.model import Cleanup, Function, Node
-from sdax_hamilton._hamilton.discovery import Release
+from sdax_hamilton._hamilton.discovery import DeclaredShutdown
 from sdax_hamilton._hamilton.signatures import (
     Kind,
     annotations_of,
@@ -30,26 +30,26 @@ def accepted_type(shutdown: Function) -> Any:
         inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer)
         for layer in layers(shutdown)
     ):
-        raise _misshapen(shutdown, "is a generator, whose body would never run")
+        raise _bad_signature(shutdown, "is a generator, whose body would never run")
     if len(parameters) != 1:
-        raise _misshapen(shutdown, f"takes {len(parameters)} parameters")
+        raise _bad_signature(shutdown, f"takes {len(parameters)} parameters")
     (only,) = parameters
     if only.kind not in (only.POSITIONAL_ONLY, only.POSITIONAL_OR_KEYWORD):
-        raise _misshapen(shutdown, f"takes {only.name!r} as {only.kind.description}")
+        raise _bad_signature(shutdown, f"takes {only.name!r} as {only.kind.description}")
     if only.default is not only.empty:
-        raise _misshapen(shutdown, f"gives {only.name!r} a default")
+        raise _bad_signature(shutdown, f"gives {only.name!r} a default")
     if only.name not in annotations or "return" not in annotations:
-        raise _misshapen(shutdown, "lacks an annotation")
+        raise _bad_signature(shutdown, "lacks an annotation")
     returns = unwrap(resolve_hint(shutdown, "return", annotations["return"]))
     if returns not in (None, type(None)):
-        raise _misshapen(shutdown, f"returns {type_name(returns)}")
+        raise _bad_signature(shutdown, f"returns {type_name(returns)}")
     record = unwrap(resolve_hint(shutdown, only.name, annotations[only.name]))
     if origin_of(record) is not Acquisition:
-        raise _misshapen(shutdown, f"takes {type_name(record)}")
+        raise _bad_signature(shutdown, f"takes {type_name(record)}")
     return first_argument(record)
 
 
-def check_idle(shutdowns: Iterable[Function], nodes: Iterable[Node]) -> None:
+def check_unused_shutdowns(shutdowns: Iterable[Function], nodes: Iterable[Node]) -> None:
     """A shutdown must be well formed even if config leaves it no node to release."""
     checked = {id(node.cleanup.shutdown) for node in nodes if node.cleanup}
     for shutdown in shutdowns:
@@ -57,9 +57,9 @@ def check_idle(shutdowns: Iterable[Function], nodes: Iterable[Node]) -> None:
             accepted_type(shutdown)
 
 
-def cleanup_for(nodes: Iterable[Node], release: Release) -> Cleanup:
+def cleanup_for(nodes: Iterable[Node], declared: DeclaredShutdown) -> Cleanup:
     """The cleanup of nodes by a shutdown that accepts the type of each."""
-    shutdown, declaration = release
+    shutdown, declaration = declared
     accepted = accepted_type(shutdown)
     for node in nodes:
         acquired = node.type if node.raw_type is None else node.raw_type
@@ -83,7 +83,7 @@ def _accepts(accepted: Any, acquired: Any) -> bool:
     return can_fit(acquired, accepted)
 
 
-def _misshapen(shutdown: Function, fault: str) -> TypeError:
+def _bad_signature(shutdown: Function, fault: str) -> TypeError:
     name = shutdown.__name__
     return TypeError(
         f"Shutdown {name!r} {fault}. Write it as `def {name}(acquired: Acquisition[T]) -> None`, "

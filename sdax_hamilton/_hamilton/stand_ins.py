@@ -1,4 +1,15 @@
-"""What Hamilton's decorators are shown in place of the user's function."""
+"""What Hamilton's decorators are given in place of the user's function.
+
+Decorators write on the function that they get, and bury it in closures. We must leave the function
+unchanged, and must still reach its call: to send it to a thread, or to record a resource before a
+wrapper can lose it. So a decorated node calls
+
+    the decorators' wrappers -> StandIn -> UserCall -> the user's function
+
+The `StandIn` looks like the function, and takes whatever is written on it. The `UserCall` is where
+the runtime puts a substitute for the function, for the length of one call. The substitute travels
+in a context variable, because the wrappers in between pass on only the arguments that they know.
+"""
 
 import functools
 import inspect
@@ -8,23 +19,23 @@ from contextvars import ContextVar
 from typing import Any
 
 from sdax_hamilton._graph.model import Function
+from sdax_hamilton._hamilton.function_uses import FunctionUse
 from sdax_hamilton._hamilton.replay import coroutine_or_result, suspending
 from sdax_hamilton._hamilton.signatures import REQUIRED, Kind, Signature
-from sdax_hamilton._hamilton.sites import Site
 
-_SUBSTITUTE: ContextVar[tuple["Call", Function] | None] = ContextVar(
+_SUBSTITUTE: ContextVar[tuple["UserCall", Function] | None] = ContextVar(
     "sdax_hamilton_substitute", default=None
 )
 
 
-class Call:
+class UserCall:
     """The user's own call, at the bottom of a node's wrappers, where the runtime can replace it."""
 
-    def __init__(self, function: Function, site: Site, signature: Signature | None) -> None:
+    def __init__(self, function: Function, use: FunctionUse, signature: Signature | None) -> None:
         self.function = function
-        self.site = site
+        self.use = use
         self.signature = signature
-        self.is_async = site.kind in (Kind.COROUTINE, Kind.ASYNC_CONTEXT)
+        self.is_async = use.kind in (Kind.COROUTINE, Kind.ASYNC_CONTEXT)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         substitute = _SUBSTITUTE.get()
@@ -32,43 +43,43 @@ class Call:
             if args:
                 kwargs = inspect.signature(self.function).bind(*args, **kwargs).arguments
             return substitute[1](**kwargs)
-        if self.site.acquires:
+        if self.use.acquires:
             raise self._untracked("from another node or thread")
         return self.function(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.site.acquires:
+        if self.use.acquires:
             raise self._untracked("in another process")
         return functools.partial, (self.function,)
 
     def decorate(self, wrappers: Function, inner: Function, inner_is_async: bool) -> Function:
         """`Node.decorate`, for a node whose `wrappers` end in this call."""
-        if self.site.acquires:
-            inner = self._once(inner)
+        if self.use.acquires:
+            inner = self._at_most_once(inner)
         elif inner is self.function:
             return wrappers
         if inner_is_async and not self.is_async:
             return lambda **needs: suspending(
-                functools.partial(self._through, wrappers, needs), inner
+                functools.partial(self._call_wrappers, wrappers, needs), inner
             )
-        return lambda **needs: self._through(wrappers, needs, inner)
+        return lambda **needs: self._call_wrappers(wrappers, needs, inner)
 
-    def _through(self, wrappers: Function, needs: dict[str, Any], inner: Function) -> Any:
+    def _call_wrappers(self, wrappers: Function, needs: dict[str, Any], inner: Function) -> Any:
         token = _SUBSTITUTE.set((self, inner))
         try:
             result = wrappers(**needs)
         finally:
             _SUBSTITUTE.reset(token)
-        return self._finish(result, inner) if inspect.iscoroutine(result) else result
+        return self._await_wrappers(result, inner) if inspect.iscoroutine(result) else result
 
-    async def _finish(self, coroutine: Coroutine[Any, Any, Any], inner: Function) -> Any:
+    async def _await_wrappers(self, coroutine: Coroutine[Any, Any, Any], inner: Function) -> Any:
         token = _SUBSTITUTE.set((self, inner))
         try:
             return await coroutine
         finally:
             _SUBSTITUTE.reset(token)
 
-    def _once(self, inner: Function) -> Function:
+    def _at_most_once(self, inner: Function) -> Function:
         unused = [inner]
 
         def acquire(**kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ from hamilton import function_modifiers as modifiers
 from hamilton.function_modifiers.recursive import with_columns_base
 from hamilton.node import Node as HamiltonNode
 
-from sdax_hamilton._hamilton.bindings import Input, check_literal, parameters_behind
+from sdax_hamilton._hamilton.bindings import BoundInput, check_literal, parameters_behind
 from sdax_hamilton._hamilton.discovery import Sources
 from sdax_hamilton._hamilton.drafts import Draft
 from sdax_hamilton._hamilton.pipes import PIPES
@@ -86,7 +86,7 @@ class InnerFunctions:
         return draft.continued_as(node.copy_with(tags=tags, originating_functions=None))
 
 
-def _holder(decorator: object) -> str | None:
+def _functions_attribute(decorator: object) -> str | None:
     if isinstance(decorator, modifiers.parameterized_subdag):
         return "load_from"
     if isinstance(decorator, modifiers.subdag | with_columns_base):
@@ -94,9 +94,9 @@ def _holder(decorator: object) -> str | None:
     return None
 
 
-def open_up(decorator: Any, expand: Expand) -> tuple[Any, InnerFunctions]:
+def intercept(decorator: Any, expand: Expand) -> tuple[Any, InnerFunctions]:
     """The decorator, or a copy of it whose functions go through `expand`."""
-    attribute = _holder(decorator)
+    attribute = _functions_attribute(decorator)
     inner = InnerFunctions(getattr(decorator, attribute) if attribute else (), expand)
     if attribute:
         decorator = copy.copy(decorator)
@@ -105,9 +105,9 @@ def open_up(decorator: Any, expand: Expand) -> tuple[Any, InnerFunctions]:
 
 
 def claim_inner_functions(decorator: Any, given: Sources) -> None:
-    """A shutdown is no stray just because config has turned off what holds its function."""
+    """Claim these functions' shutdowns now, or they would be refused if config turns them off."""
     functions = [step.fn for step in decorator.transforms] if isinstance(decorator, PIPES) else []
-    if (attribute := _holder(decorator)) and (held := getattr(decorator, attribute)):
+    if (attribute := _functions_attribute(decorator)) and (held := getattr(decorator, attribute)):
         functions = modifiers.subdag.collect_functions(held)
     for function in functions:
         given.claim(function)
@@ -118,7 +118,7 @@ def claim_inner_functions(decorator: Any, given: Sources) -> None:
 
 def check_mounted_inputs(creator: object, drafts: list[Draft]) -> list[Draft]:
     """Hold each of a subdag's `inputs` to every parameter that it feeds, not just to the last."""
-    if _holder(creator) is None:
+    if _functions_attribute(creator) is None:
         return drafts
     fed: dict[str, list[tuple[str, Parameter]]] = defaultdict(list)
     for draft in drafts:
@@ -134,7 +134,7 @@ def _mounted(draft: Draft, fed: list[tuple[str, Parameter]]) -> Draft:
     if draft.projects:
         taken = [parameter(each.name, each.need.types[0]) for _, each in fed]
         (source,) = node.input_types
-        alias = node.copy_with(typ=taken[0].hint, input_types={source: Input.of(*taken)})
+        alias = node.copy_with(typ=taken[0].hint, input_types={source: BoundInput.of(*taken)})
         return replace(draft, node=alias)
     if getattr(node.callable, "__name__", None) == "node_fn":
         for consumer, each in fed:

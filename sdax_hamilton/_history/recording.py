@@ -2,9 +2,8 @@
 
 from asyncio import CancelledError
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from sdax_hamilton import events
 from sdax_hamilton._graph.selection import Selection
@@ -67,20 +66,37 @@ class History:
 
     def record(self, event: events.Event) -> None:
         """Take in the next event of the run."""
-        _RECORDERS[type(event)](self, event)
+        match event:  # The most frequent come first.
+            case events.AttemptStarted():
+                self.nodes[event.node].attempts += 1
+                self.nodes[event.node].begin(event.item, "running", event.time)
+            case events.AttemptEnded():
+                self._attempt_ended(event)
+            case events.AttemptQueued():
+                self.nodes[event.node].begin(event.item, "queued", event.time)
+            case events.ItemStarted():
+                self.fan_outs[event.node].started += 1
+            case events.ItemEnded():
+                self._item_ended(event)
+            case events.Acquired():
+                self._acquired(event)
+            case events.ReleaseStarted():
+                self.resources[event.node].begin(event.item, "releasing", event.time)
+            case events.ReleaseEnded():
+                self._release_ended(event)
+            case events.RunStarted():
+                self.started, self.phase = event.time, "running"
+            case events.RunOpened():
+                self.opened, self.phase = event.time, "open"
+            case events.RunStopping():
+                self._run_stopping(event)
+            case events.RunEnded():
+                self._run_ended(event)
         self.version += 1
 
     def node_states(self) -> Counter[NodeState]:
         """How many nodes are in each state."""
         return Counter(node.state for node in self.nodes.values())
-
-    def _run_started(self, event: events.RunStarted) -> None:
-        self.started = event.time
-        self.phase = "running"
-
-    def _run_opened(self, event: events.RunOpened) -> None:
-        self.opened = event.time
-        self.phase = "open"
 
     def _run_stopping(self, event: events.RunStopping) -> None:
         self._ending_with(event.error)
@@ -103,14 +119,6 @@ class History:
             self.cancelled = isinstance(error, CancelledError | KeyboardInterrupt)
             self.error = describe(error)
 
-    def _attempt_queued(self, event: events.AttemptQueued) -> None:
-        self.nodes[event.node].begin(event.item, "queued", event.time)
-
-    def _attempt_started(self, event: events.AttemptStarted) -> None:
-        node = self.nodes[event.node]
-        node.attempts += 1
-        node.begin(event.item, "running", event.time)
-
     def _attempt_ended(self, event: events.AttemptEnded) -> None:
         node = self.nodes[event.node]
         if event.outcome == "succeeded":
@@ -120,7 +128,7 @@ class History:
         else:
             node.failed += event.outcome == "failed"
             self.retries += event.outcome == "retrying"
-            self._blame_items(event)
+            self._mark_items_failed(event)
             node.error = None if event.error is None else describe(event.error)
         node.end(event.item, event.time, event.outcome)
         if event.outcome == "retrying":
@@ -133,22 +141,16 @@ class History:
         resource.is_valid = event.is_valid
         resource.begin(event.item, "held", event.time)
 
-    def _release_started(self, event: events.ReleaseStarted) -> None:
-        self.resources[event.node].begin(event.item, "releasing", event.time)
-
     def _release_ended(self, event: events.ReleaseEnded) -> None:
         resource = self.resources[event.node]
         resource.released += event.outcome == "succeeded"
         resource.failed += event.outcome == "failed"
         if event.error is not None:
             resource.release_error = describe(event.error)
-            self._blame_items(event)
+            self._mark_items_failed(event)
         resource.end(event.item, event.time, event.outcome)
         if event.outcome == "retrying":
             resource.begin(event.item, "backing off", event.time)
-
-    def _item_started(self, event: events.ItemStarted) -> None:
-        self.fan_outs[event.node].started += 1
 
     def _item_ended(self, event: events.ItemEnded) -> None:
         items = self.fan_outs[event.node]
@@ -162,22 +164,6 @@ class History:
                 node.cancelled += node.end(event.item, event.time, "cancelled")
         self._failing.discard(event.item)
 
-    def _blame_items(self, event: events.AttemptEnded | events.ReleaseEnded) -> None:
+    def _mark_items_failed(self, event: events.AttemptEnded | events.ReleaseEnded) -> None:
         if event.outcome == "failed":
             self._failing.update(event.item[: depth + 1] for depth in range(len(event.item)))
-
-
-_RECORDERS: dict[type[events.Event], Callable[[History, Any], None]] = {
-    events.RunStarted: History._run_started,
-    events.RunOpened: History._run_opened,
-    events.RunStopping: History._run_stopping,
-    events.RunEnded: History._run_ended,
-    events.AttemptQueued: History._attempt_queued,
-    events.AttemptStarted: History._attempt_started,
-    events.AttemptEnded: History._attempt_ended,
-    events.Acquired: History._acquired,
-    events.ReleaseStarted: History._release_started,
-    events.ReleaseEnded: History._release_ended,
-    events.ItemStarted: History._item_started,
-    events.ItemEnded: History._item_ended,
-}

@@ -12,8 +12,8 @@ Activity = Literal["queued", "running", "backing off", "held", "releasing"]
 Item = tuple[int, ...]
 
 _EXACT_SPANS = 64
-"""Past this many, a track bridges each pause shorter than that fraction of its age. Its spans
-then grow only with the logarithm of time."""
+"""Once a track has this many spans, a pause under 1/64 of the track's age no longer starts a new
+one. So the number of spans grows only with the logarithm of time, however many items there are."""
 
 _CALLING: tuple[Literal["running", "queued", "backing off"], ...] = (
     "running",

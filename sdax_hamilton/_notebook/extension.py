@@ -11,7 +11,6 @@ from sdax_hamilton._notebook.magics.commands import DataflowMagics
 from sdax_hamilton._notebook.widget.cell_displays import CellDisplays, Display
 from sdax_hamilton._notebook.widget.painter import Painter
 from sdax_hamilton._notebook.widget.watch import Watch
-from sdax_hamilton._render.table import table_text
 from sdax_hamilton._run_view import RunView
 
 _loaded = ExitStack()
@@ -94,22 +93,9 @@ class _CellFollower:
 
     def _make_display(self, watch: Watch) -> Display:
         if not self._has_widgets:
-            return _TextTable(watch)
+            return Display(watch)
         from sdax_hamilton._notebook.widget.inspector import Inspector
 
         inspector = Inspector(watch, self._painter.repaint)
         self._painter.add(inspector)
         return inspector
-
-
-class _TextTable:
-    """A terminal's display: the table as it stands when the cell ends."""
-
-    def __init__(self, watch: Watch) -> None:
-        self.watch = watch
-
-    def show(self, watch: Watch) -> None:
-        self.watch = watch
-
-    def end_cell(self) -> None:
-        print(table_text(self.watch.history, self.watch.now()))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdax_hamilton._plain_text import describe, one_line
-from sdax_hamilton._render.style import CELL, MONO, escaped, panel, state_pill
+from sdax_hamilton._render.style import MONO, escaped, panel, state_pill, table
 from sdax_hamilton._wording import counted, listing
 
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ class _Row(NamedTuple):
 
 
 def report_text(report: "CleanupReport") -> str:
-    """The verdict, then each problem with the faults that brought it out."""
-    lines = [_verdict(report)]
+    """The summary, then each problem with the faults that brought it out."""
+    lines = [_summary(report)]
     for row in _rows(report):
         lines += [f"  {row.culprit} {row.problem}: {row.error}", f"    under {row.under}"]
     return "\n".join(lines)
@@ -28,20 +28,15 @@ def report_text(report: "CleanupReport") -> str:
 
 def report_html(report: "CleanupReport") -> str:
     """The same as a table."""
-    markup = f"<div>{state_pill('done' if report.ok else 'failed', _verdict(report))}</div>"
+    markup = f"<div>{state_pill('done' if report.ok else 'failed', _summary(report))}</div>"
     if rows := _rows(report):
-        headings = ("what", "problem", "under", "error")
-        cells = ["".join(f'<th style="{CELL}">{heading}</th>' for heading in headings)]
-        for row in rows:
-            styles = (f"{CELL};{MONO};font-weight:bold", CELL, CELL, CELL)
-            pairs = zip(styles, row, strict=True)
-            cells.append("".join(f'<td style="{s}">{escaped(text, 400)}</td>' for s, text in pairs))
-        body = "".join(f'<tr style="background:none">{each}</tr>' for each in cells)
-        markup += f'<table style="margin:6px 0;table-layout:auto;font-size:13px">{body}</table>'
+        styles = (f"{MONO};font-weight:bold", "", "", "")
+        cells = (zip(styles, (escaped(text, 400) for text in row), strict=True) for row in rows)
+        markup += table(("what", "problem", "under", "error"), cells)
     return panel("drill", markup)
 
 
-def _verdict(report: "CleanupReport") -> str:
+def _summary(report: "CleanupReport") -> str:
     runs = counted(report.runs, "drilled run")
     if report.ok:
         return f"Cleanup held in all {runs}."

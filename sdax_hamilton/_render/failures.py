@@ -8,7 +8,7 @@ from sdax_hamilton._plain_text import describe, one_line
 from sdax_hamilton._render import tracebacks
 from sdax_hamilton._render.outline import Branch, Line, Piece, as_html, as_text, line_html
 from sdax_hamilton._render.style import RED, panel
-from sdax_hamilton._wording import counted
+from sdax_hamilton._wording import counted, first_few
 from sdax_hamilton.acquisition import NoValidValue, NoValue
 from sdax_hamilton.errors import Failure, Holding, Phase, Report, report_of
 
@@ -18,20 +18,17 @@ _MOST_LINES = 1_000
 _MOST_ATTEMPTS = 5
 _MOST_NAMES = 12
 _PHASES = {"run": "Run", "body": "Body", "cleanup": "Cleanup"}
-_FIXES: dict[type[BaseException], str] = {
-    NoValidValue: "is_valid",
-    NoValue: "has_value",
-}
+_FIXES: dict[type[BaseException], str] = {NoValidValue: "is_valid", NoValue: "has_value"}
 
 
 def report_text(report: Report) -> str:
     """For a terminal or a log."""
-    return as_text([Branch(_verdict(report)), *_Outline(report).branches()])
+    return as_text([Branch(_summary(report)), *_Outline(report).branches()])
 
 
 def report_html(report: Report) -> str:
     """For a notebook."""
-    verdict = f'<div style="font-size:14px;margin-bottom:4px">{line_html(_verdict(report))}</div>'
+    verdict = f'<div style="font-size:14px;margin-bottom:4px">{line_html(_summary(report))}</div>'
     frame = (
         f"padding:8px 12px;border-left:3px solid {RED};border-radius:4px;"
         f"background-color:{RED.tint(0.06)}"
@@ -39,7 +36,7 @@ def report_html(report: Report) -> str:
     return panel("tree", verdict + as_html(_Outline(report).branches()), frame)
 
 
-def _verdict(report: Report) -> Line:
+def _summary(report: Report) -> Line:
     root, *others = report.failures
     line: Line = [("bad", "✗ "), ("strong", one_line(type(root.exception).__name__))]
     if root.node is not None:
@@ -68,16 +65,16 @@ class _Outline:
             for phase in get_args(Phase)
             if phase in alike
         ]
-        return phases + _holdings(self._report.holdings) + _results(self._report)
+        return phases + _resource_states(self._report.holdings) + _results(self._report)
 
-    def _phase(self, folds: list[list[int]]) -> list[Branch]:
-        branches = [self._fold(fold) for fold in folds[:_MOST_IN_FULL]]
-        rest = [index for fold in folds[_MOST_IN_FULL:] for index in fold]
+    def _phase(self, groups: list[list[int]]) -> list[Branch]:
+        branches = [self._alike_failures(group) for group in groups[:_MOST_IN_FULL]]
+        rest = [index for group in groups[_MOST_IN_FULL:] for index in group]
         if rest:
             branches.append(self._list(f"{counted(len(rest), 'more failure')}, in ", rest))
         return branches
 
-    def _fold(self, indices: list[int]) -> Branch:
+    def _alike_failures(self, indices: list[int]) -> Branch:
         branch = self._failure(indices[0])
         if len(indices) == 1:
             return branch
@@ -162,7 +159,7 @@ def _inputs(failure: Failure, index: int) -> list[Branch]:
     return [Branch(line)]
 
 
-def _holdings(holdings: Sequence[Holding]) -> list[Branch]:
+def _resource_states(holdings: Sequence[Holding]) -> list[Branch]:
     names: dict[str, list[str]] = defaultdict(list)
     for holding in holdings:
         item = f"[{_position(holding.item)}]" if holding.item else ""
@@ -195,10 +192,7 @@ def _names(heading: Line, names: list[str]) -> Branch:
 
 
 def _some(names: Iterable[str]) -> str:
-    every = list(names)
-    hidden = len(every) - _MOST_NAMES
-    shown = ", ".join(one_line(name, 80) for name in every[:_MOST_NAMES])
-    return shown + (f" and {hidden:,} more" if hidden > 0 else "")
+    return first_few((one_line(name, 80) for name in names), _MOST_NAMES)
 
 
 def _name(node: str) -> Piece:

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdax_hamilton._render.picture import Box, Key, Picture
-from sdax_hamilton._wording import counted
+from sdax_hamilton._wording import counted, first_few
 
 MOST_BOXES = 2_000
 MOST_ARROWS = 6_000
 _MOST_CROSSINGS = 1_500
-"""Of an arrow over a rank. Layout time soars with them: 11,000 take over 15 s."""
+"""How often arrows may pass over a rank, in all. Graphviz takes over 15 s for 11,000."""
 _MOST_FAR_USES = 12
-"""Of one value, beyond the next rank. More arrows than these hide the flow that they cross."""
+"""How many arrows from one box may skip a rank. More would hide the flow that they cross."""
 _MOST_NAMED = 2
 
 
@@ -57,8 +57,7 @@ def _without_longest_arrows(picture: Picture) -> Picture:
         else:
             far[head, "← also takes"].append(tail[1])
     for (key, words), names in far.items():
-        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-        note = f"{words} {', '.join(names[:_MOST_NAMED])}{more}"
+        note = f"{words} {first_few(names, _MOST_NAMED)}"
         kept.boxes[key] = replace(kept.boxes[key], notes=(*kept.boxes[key].notes, note))
     return kept
 

@@ -25,9 +25,9 @@ _PAINTS = {
 }
 _UNCOMPUTED = dot.Paint(GREY.pale(0.06), str(GREY))
 _BLANK = dot.Paint("#010101", "#020202", "\ue000")
-"""What a live layout is drawn in. No user's text can spell these in SVG."""
+"""Placeholders that a live layout is drawn with, to be replaced. No user's text can spell them."""
 
-_MOST_TELLING = (
+_STATES_BY_URGENCY = (
     *("release failed", "failed", "releasing", "acquiring", "running", "backing off", "queued"),
     *("held", "cancelled", "pending", "waiting", "released", "done"),
 )
@@ -110,7 +110,7 @@ def _paint(box: Box, history: History) -> dot.Paint:
         return _UNCOMPUTED
     if box.kind == "group":
         states = Counter(_state(name, history) for name in box.nodes)
-        state = min(states, key=_MOST_TELLING.index)
+        state = min(states, key=_STATES_BY_URGENCY.index)
         detail = f"{states[state]:,} of {len(box.nodes):,}"
     else:
         (name,) = box.nodes

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sdax_hamilton._render.style import AMBER, FAINT, GREEN, GREY, MONO, RED, RULE, pill, span
+from sdax_hamilton._render import style
+from sdax_hamilton._render.style import AMBER, FAINT, GREEN, GREY, MONO, RED, pill, span
 
 Tone = Literal[
     "plain", "strong", "name", "faint", "code", "source", "bad", "good", "alarm", "aside"
@@ -25,7 +26,6 @@ _STYLES: dict[Tone, str] = {
 }
 _PILLS = {"alarm": RED, "aside": AMBER}
 _TEXT_FORMS = {"name": "`{}`", "alarm": "[{}]", "aside": "[{}]"}
-_LINE = "white-space:pre-wrap;overflow-wrap:break-word"
 
 
 @dataclass(slots=True)
@@ -62,13 +62,8 @@ def line_html(line: Line) -> str:
 def _branch_html(branch: Branch) -> str:
     title = line_html(branch.title)
     if not branch.children:
-        return f'<div style="{_LINE}">{title}</div>'
-    return (
-        f"<details{' open' * (branch.show == 'open')}>"
-        f'<summary style="cursor:pointer;display:list-item;{_LINE}">{title}</summary>'
-        f'<div style="margin:0 0 2px 4px;padding-left:14px;border-left:{RULE}">'
-        f"{as_html(branch.children)}</div></details>"
-    )
+        return f'<div style="{style.WRAPS}">{title}</div>'
+    return style.collapsible(title, as_html(branch.children), is_open=branch.show == "open")
 
 
 def _piece_html(tone: Tone, markup: str) -> str:

@@ -5,6 +5,7 @@ colour, and backgrounds are translucent tints, so one document suits a light and
 """
 
 import html
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sdax_hamilton._plain_text import SHORT, one_line
@@ -62,7 +63,9 @@ STATES = {
 MONO = "font-family:Menlo,Consolas,monospace;font-size:12px"
 FAINT = "opacity:0.7"
 RULE = f"1px solid {GREY.tint(0.3)}"
-CELL = f"padding:3px 10px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
+NO_WRAP = "white-space:nowrap"
+WRAPS = "white-space:pre-wrap;overflow-wrap:break-word"
+_CELL = f"padding:3px 10px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
 
 
 def escaped(text: str, most: int = SHORT) -> str:
@@ -97,6 +100,28 @@ def panel(kind: str, markup: str, style: str = "") -> str:
     return (
         f'<div class="sdax-{kind} tex2jax_ignore mathjax_ignore" '
         f'style="font-size:13px;line-height:1.6;text-align:left;{style}">{markup}</div>'
+    )
+
+
+def collapsible(title: str, markup: str, *, is_open: bool) -> str:
+    """An indented section that the reader can fold, with no script and no kernel."""
+    return (
+        f"<details{' open' * is_open}>"
+        f'<summary style="cursor:pointer;display:list-item;{WRAPS}">{title}</summary>'
+        f'<div style="margin:0 0 2px 4px;padding-left:14px;border-left:{RULE}">{markup}</div>'
+        "</details>"
+    )
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[tuple[str, str]]]) -> str:
+    """A table whose cells are each some extra style and some markup."""
+    look = f"{_CELL};{FAINT};font-weight:normal;{NO_WRAP}"
+    head = "".join(f'<th style="{look}">{heading}</th>' for heading in headings)
+    cells = ("".join(f'<td style="{_CELL};{s}">{markup}</td>' for s, markup in r) for r in rows)
+    body = "".join(f'<tr style="background:transparent">{row}</tr>' for row in cells)
+    return (
+        '<table style="margin:6px 0 0 0;border-collapse:collapse;table-layout:auto;font-size:13px">'
+        f'<thead style="border:none"><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
     )
 
 

@@ -6,20 +6,9 @@ from typing import NamedTuple
 
 from sdax_hamilton._history import History, NodeHistory, NodeState, ResourceHistory, Track
 from sdax_hamilton._plain_text import one_line
+from sdax_hamilton._render import style
 from sdax_hamilton._render.picture import shutdown_name
-from sdax_hamilton._render.style import (
-    CELL,
-    FAINT,
-    GREY,
-    MONO,
-    RED,
-    STATES,
-    duration,
-    escaped,
-    panel,
-    span,
-    state_pill,
-)
+from sdax_hamilton._render.style import GREY, MONO, RED, STATES, duration, escaped, span, state_pill
 from sdax_hamilton._wording import counted
 
 SLOW = 1.0
@@ -31,12 +20,11 @@ _HEADINGS = (
     *("attempts", "time held", "shutdown", "error"),
 )
 _MOST_SHOWN = 15
-_MOST_ROWS = 200
+_MOST_FOLDED = 200 - _MOST_SHOWN
 _MOST_BUSY = 4
 _MOST_FAN_OUTS = 8
 _URGENCY = ("release failed", "releasing", "acquiring", "held", "released", "pending")
 _BAR_ORDER = ("done", "failed", "cancelled", "running", "backing off", "queued")
-_TIGHT = f'<td style="{CELL};white-space:nowrap">'
 
 
 class _Row(NamedTuple):
@@ -69,18 +57,15 @@ def table_html(history: History, now: float) -> str:
         )
     shown, rest = _split(history)
     if shown:
-        parts.append(_table([_row(history, name, now) for name in shown]))
+        parts.append(_table(history, shown, now))
     if rest and history.phase in ("running", "closing"):
-        # The next update would collapse a list, and it would make each one ten times the size.
+        # No folded list yet: each update would fold it again, and be ten times the size.
         parts.append(f'<div style="margin-top:4px">{_summary(history, rest)}</div>')
     elif rest:
-        listed = [_row(history, name, now) for name in rest[: _MOST_ROWS - _MOST_SHOWN]]
-        cut = f" (the first {len(listed)} are listed)" if len(listed) < len(rest) else ""
-        parts.append(
-            '<details><summary style="cursor:pointer;display:list-item;margin-top:4px">'
-            f"{_summary(history, rest)}{cut}</summary>{_table(listed)}</details>"
-        )
-    return panel("table", "".join(parts), "padding:4px 0;overflow:auto")
+        listed = _table(history, rest[:_MOST_FOLDED], now)
+        cut = f" (the first {_MOST_FOLDED} are listed)" if len(rest) > _MOST_FOLDED else ""
+        parts.append(style.collapsible(_summary(history, rest) + cut, listed, is_open=False))
+    return style.panel("table", "".join(parts), "padding:4px 0;overflow:auto")
 
 
 def table_text(history: History, now: float) -> str:
@@ -152,7 +137,7 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
         and not (name in history.fan_outs and history.fan_outs[name].started)
         and (name not in history.resources or state in ("queued", "backing off"))
     ]
-    # The one that hangs must not be crowded out by those that come and go.
+    # Failures first, then the oldest, so that quick nodes cannot crowd out one that hangs.
     busy.sort(key=lambda each: (each[0] != "failed", each[0] == "queued", _began(each[2], now)))
     for state, name, node in busy[:_MOST_BUSY]:
         yield state, name, _node_words(node, state, now)
@@ -249,19 +234,11 @@ def _yes_or_no(answer: bool) -> str:
     return "yes" if answer else "no"
 
 
-def _table(rows: list[_Row]) -> str:
-    head = "".join(
-        f'<th style="{CELL};{FAINT};font-weight:normal;white-space:nowrap">{heading}</th>'
-        for heading in _HEADINGS
-    )
-    return (
-        '<table style="margin:6px 0 0 0;border-collapse:collapse;table-layout:auto;font-size:13px">'
-        f'<thead style="border:none"><tr>{head}</tr></thead>'
-        f"<tbody>{''.join(map(_row_html, rows))}</tbody></table>"
-    )
+def _table(history: History, names: list[str], now: float) -> str:
+    return style.table(_HEADINGS, (_cells(_row(history, name, now)) for name in names))
 
 
-def _row_html(row: _Row) -> str:
+def _cells(row: _Row) -> list[tuple[str, str]]:
     cells = [
         span(f"{MONO};font-weight:bold", escaped(row.name)),
         state_pill(row.state, row.state_words),
@@ -271,8 +248,5 @@ def _row_html(row: _Row) -> str:
         row.held,
         span(MONO, escaped(row.shutdown)),
     ]
-    return (
-        f'<tr style="background:transparent">{"".join(f"{_TIGHT}{cell}</td>" for cell in cells)}'
-        f'<td style="{CELL};color:{RED};max-width:420px;overflow-wrap:break-word">'
-        f"{escaped(row.error, 420)}</td></tr>"
-    )
+    error = f"color:{RED};max-width:420px;overflow-wrap:break-word", escaped(row.error, 420)
+    return [*((style.NO_WRAP, cell) for cell in cells), error]

@@ -1,24 +1,12 @@
 """Draws a run against time, as HTML and as text."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import one_line
+from sdax_hamilton._render import style
 from sdax_hamilton._render.lanes import WAITS, Bar, Kind, Lane, lanes
-from sdax_hamilton._render.style import (
-    AMBER,
-    BLUE,
-    FAINT,
-    GREY,
-    MONO,
-    PURPLE,
-    RED,
-    RULE,
-    duration,
-    escaped,
-    panel,
-    span,
-)
+from sdax_hamilton._render.style import AMBER, BLUE, FAINT, GREY, MONO, PURPLE, RED, duration, span
 from sdax_hamilton._render.time_axis import TimeAxis
 from sdax_hamilton._wording import counted
 
@@ -31,7 +19,7 @@ _CRITICAL = "◆"
 class _Look(NamedTuple):
     character: str
     height: int
-    style: str
+    css: str
     mark: str = ""
 
 
@@ -52,10 +40,10 @@ class Timeline:
     """A run against time, as it stood when asked for. `str()` gives text; a notebook, a chart."""
 
     def __init__(self, every_lane: list[Lane], start: float, end: float) -> None:
-        telling = sorted(every_lane, key=_importance, reverse=True)[:MOST_LANES]
-        kept = {lane.name for lane in telling}
+        important = sorted(every_lane, key=_importance, reverse=True)[:MOST_LANES]
+        kept = {lane.name for lane in important}
         self._lanes = [lane for lane in every_lane if lane.name in kept]
-        self._kinds = [k for k in _LOOKS if any(b.kind == k for e in telling for b in e.bars)]
+        self._kinds = [k for k in _LOOKS if any(b.kind == k for e in important for b in e.bars)]
         busy = [(b.start, b.end) for lane in every_lane for b in lane.bars if b.kind != "held"]
         self._axis = TimeAxis(start, end, busy)
         self._title = f"{counted(len(every_lane), 'node')} in {duration(end - start)}"
@@ -63,7 +51,7 @@ class Timeline:
             self._title += f"; showing {len(kept)}: failed, critical, then slowest"
         self._start = start
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         names = [one_line(lane.name, 32) for lane in self._lanes]
         width = max(map(len, names), default=0)
         lines = [self._title]
@@ -77,15 +65,9 @@ class Timeline:
             lines.append(one_line(f"Idle time cut short: {', '.join(cuts)}"))
         return "\n".join(lines)
 
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
-
     def _repr_html_(self) -> str:
         if not self._lanes:
-            return panel("timeline", "No node has started.")
+            return style.panel("timeline", "No node has started.")
         height = 22 if len(self._lanes) <= _ROOMY_LANES else 15
         margin = 28 + 7.3 * min(max(len(lane.name) for lane in self._lanes), 32)
         rows = "".join(self._lane_html(lane, height, margin) for lane in self._lanes)
@@ -93,7 +75,7 @@ class Timeline:
             f'<div style="position:relative;margin:4px 130px 0 {margin:.0f}px;padding-top:20px">'
             f"{self._grid_html()}{rows}</div>"
         )
-        return panel(
+        return style.panel(
             "timeline",
             f"<div><b>{self._title}</b>{self._legend_html()}</div>{chart}",
             "padding:4px 0;min-width:560px;max-width:1100px;max-height:720px;overflow:auto",
@@ -120,7 +102,7 @@ class Timeline:
     def _grid_html(self) -> str:
         column = f"position:absolute;top:0;bottom:0;font-size:11px;white-space:nowrap;{FAINT}"
         ticks = [
-            f'<div style="{column};left:{place:.2%};padding-left:3px;border-left:{RULE}">'
+            f'<div style="{column};left:{place:.2%};padding-left:3px;border-left:{style.RULE}">'
             f"{label}</div>"
             for place, label in self._axis.ticks()
         ]
@@ -134,7 +116,7 @@ class Timeline:
         return "".join(ticks + cuts)
 
     def _lane_html(self, lane: Lane, height: int, margin: float) -> str:
-        name = escaped(lane.name, 32)
+        name = style.escaped(lane.name, 32)
         name = f"<b>{_CRITICAL} {name}</b>" if lane.is_critical else name
         side = "position:absolute;white-space:nowrap"
         bars = "".join(self._bar_html(lane, bar, height) for bar in _layered(lane))
@@ -185,4 +167,4 @@ def _total(lane: Lane) -> str:
 
 def _box(look: _Look) -> str:
     text = ";color:white;font-size:10px;line-height:12px;text-align:center" if look.mark else ""
-    return f"box-sizing:border-box;height:{look.height}px;{look.style}{text}"
+    return f"box-sizing:border-box;height:{look.height}px;{look.css}{text}"

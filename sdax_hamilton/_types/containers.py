@@ -81,7 +81,7 @@ class Container(Shape):
         for value in values:
             try:
                 copies.append(self._copy(value))
-            except Exception:  # Its failure is for whoever reads it in earnest.
+            except Exception:  # The node that reads it will meet this error, and report it.
                 continue
         return copies
 
@@ -112,8 +112,8 @@ class Items(Container):
         self._set_parts(Part(item, _chained, _index_step))
 
     def _copy(self, value: Any) -> Column:
-        # These are alike throughout, so the first item speaks for all. A character is a string of
-        # itself without end, unless it is the same object each time.
+        # All items of these have one type, so the first is enough. A character contains itself;
+        # interning makes it the same object each time, so that the walk sees the cycle and stops.
         if isinstance(value, str | UserString):
             return [sys.intern(str(first)) for first in value[:1]]
         if isinstance(value, range | bytes | bytearray | memoryview):

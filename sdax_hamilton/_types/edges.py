@@ -144,12 +144,12 @@ def _reaches(a: Shape, b: Shape) -> bool:
         return not isinstance(b, Instance)
     by_members = isinstance(b, Attributes) or any(map(_is_structural, b.named_classes))
     for cls in a.classes:
-        # Nobody means a subclass with more members by `int` or `list`.
+        # A subclass could add what `b` asks for, but `int` or `list` is taken to mean just that.
         built_in = cls.__module__ == "builtins"
         may_add_members = not built_in or issubclass(cls, BaseException | type)
         if b.covers(cls) or (by_members and may_add_members):
             return True
-        if not built_in and any(map(b.covers, _heirs(cls))):
+        if not built_in and any(map(b.covers, _subclasses(cls))):
             return True
     return False
 
@@ -158,11 +158,11 @@ def _is_structural(cls: type) -> bool:
     return "__subclasshook__" in vars(cls) and cls is not object
 
 
-def _heirs(cls: type) -> Iterator[type]:
-    heir: type
-    for heir in type.__subclasses__(cls):
-        yield heir
-        yield from _heirs(heir)
+def _subclasses(cls: type) -> Iterator[type]:
+    subclass: type
+    for subclass in type.__subclasses__(cls):
+        yield subclass
+        yield from _subclasses(subclass)
 
 
 def _named_classes(root: Shape) -> Iterator[type]:

@@ -28,7 +28,7 @@ _LONGEST_ARGUMENTS = 1_000
 
 
 def identity(hint: Any) -> Hashable:
-    """A key for the hint, good while the hint lives. Hashing and `==` are the user's to break."""
+    """A key made of ids, valid while the hint lives. A user's hint may not hash or compare."""
     kind = type(hint)
     if kind is types.GenericAlias:
         return (id(hint.__origin__), hint.__unpacked__, *map(identity, hint.__args__))
@@ -180,5 +180,5 @@ def _aliased(hint: Any) -> Any:
 def _limits(variable: Any) -> tuple[Any, ...]:
     try:
         return variable.__constraints__ or (variable.__bound__ or Any,)
-    except Exception:  # As lazy as an alias.
+    except Exception:  # Evaluated only now, as an alias is, so it may name what is missing.
         return (Any,)

@@ -44,7 +44,7 @@ class Shape:
         return False
 
     def all_fit(self, values: Column, walk: Walk | None) -> bool:
-        """Check a column. What is left to the walk counts as fitting, for now."""
+        """Check a column. Nested contents are queued on the walk, which judges them later."""
         if countOf(map(type, values), self.exact) == len(values):
             return True
         doubtful = {cls for cls in set(map(type, values)) if not self.covers(cls)}

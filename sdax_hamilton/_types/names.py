@@ -33,7 +33,7 @@ def type_name(hint: Any) -> str:
 def namesake_note(expected: Iterable[type], actual: Iterable[type]) -> str:
     """A sentence to follow a clause, if two different classes have one name; else empty."""
     by_name = {cls.__qualname__: cls for cls in expected}
-    for cls in (base for heir in actual for base in heir.__mro__):
+    for cls in (base for subclass in actual for base in subclass.__mro__):
         name = cls.__qualname__
         namesake = by_name.get(name, cls)
         if namesake is cls:

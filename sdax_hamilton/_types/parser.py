@@ -30,7 +30,7 @@ _MAPPINGS = (
     *(dict, collections.defaultdict, collections.OrderedDict, collections.ChainMap),
     *(collections.UserDict, types.MappingProxyType, abc.Mapping, abc.MutableMapping),
 )
-# No real file inherits from these.
+# No real file inherits from these, so a file is known by its `read` or `write`.
 _FILES = (typing.IO, typing.TextIO, typing.BinaryIO)
 # Past these, a container gets an outer check only. Only an ever-growing alias should get there.
 _DEEPEST = 60
@@ -135,7 +135,7 @@ def _instance(cls: type) -> Shape:
         cls = next(b for b in cls.__mro__ if not b.__module__.startswith(("pandera", "typing")))
     try:
         isinstance(None, cls)
-    except Exception:  # A class that refuses the question.
+    except Exception:  # Some classes cannot be used with `isinstance`.
         return ANYTHING
     return ANYTHING if cls is object else Instance(cls)
 

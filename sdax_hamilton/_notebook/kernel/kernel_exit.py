@@ -6,6 +6,7 @@ neither, and is left to the runtime's own hook.
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable
 from typing import Any
@@ -33,9 +34,7 @@ def abort_before_exit(shell: Any) -> None:
         await _abort_on_every_loop()
         for callback in after_abort:
             callback()
-        for warning in _unfinished():
-            # This goes to the server's console, since no cell is running.
-            shell.kernel.log.warning("sdax-hamilton: %s", warning)
+        _warn_of_unreleased(shell.kernel.log)  # To the server's console, as no cell is running.
         return await result_of(original, restart)
 
     if hasattr(shell, "kernel"):
@@ -54,10 +53,8 @@ async def _abort_on_every_loop() -> None:
         await asyncio.wait(map(asyncio.wrap_future, endings), timeout=_GRACE)
 
 
-def _unfinished() -> list[str]:
-    warnings = []
+def _warn_of_unreleased(log: logging.Logger) -> None:
     for run in _run_view.live_runs():
         for name, record in run.records.items():
-            if record.state in ("acquiring", "held", "releasing"):
-                warnings.append(f"{name!r} is still {record.state} as the kernel shuts down.")
-    return warnings
+            if (state := record.state) in ("acquiring", "held", "releasing"):
+                log.warning("sdax-hamilton: %r is still %s as the kernel shuts down.", name, state)

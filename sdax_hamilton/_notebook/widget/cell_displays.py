@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from sdax_hamilton._notebook.widget.painter import View
 from sdax_hamilton._notebook.widget.watch import Watch
+from sdax_hamilton._render.table import table_text
 from sdax_hamilton._run_view import RunView, live_run
 
 _SLOW = 0.5
@@ -22,16 +24,22 @@ _EVENTS_A_WATCH = 50
 """Starting to watch costs about as much as these, and one more for each node."""
 
 
-class Display(Protocol):
-    """A place in a cell's output that shows one run at a time."""
+class Display:
+    """A place in a cell's output that shows one run at a time.
 
-    watch: Watch
+    This is a terminal's: the table as it stands when the cell ends. A kernel has the `Inspector`.
+    """
+
+    def __init__(self, watch: Watch) -> None:
+        self.show(watch)
 
     def show(self, watch: Watch) -> None:
         """Follow another run."""
+        self.watch = watch
 
     def end_cell(self) -> None:
         """The cell has ended, so the display will be given no other run."""
+        print(table_text(self.watch.history, self.watch.now()))
 
 
 class _Pending(NamedTuple):
@@ -42,11 +50,10 @@ class _Pending(NamedTuple):
     watch: Watch | None
 
 
-class CellDisplays:
+class CellDisplays(View):
     """The displays of one cell. Hold the painter's lock to use it."""
 
     def __init__(self, make_display: Callable[[Watch], Display]) -> None:
-        self.is_finished = False
         self._make_display = make_display
         self._displays: list[Display] = []
         self._pending: dict[int, _Pending] = {}

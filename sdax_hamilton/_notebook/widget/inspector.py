@@ -9,8 +9,10 @@ from typing import Any
 import ipywidgets
 
 from sdax_hamilton._notebook.widget import markup
+from sdax_hamilton._notebook.widget.cell_displays import Display
 from sdax_hamilton._notebook.widget.cell_output import BUTTON, CellOutput
 from sdax_hamilton._notebook.widget.graph_layouts import layout_of
+from sdax_hamilton._notebook.widget.painter import View
 from sdax_hamilton._notebook.widget.resource_chooser import ResourceChooser
 from sdax_hamilton._notebook.widget.watch import Action, Watch
 from sdax_hamilton._plain_text import describe
@@ -35,11 +37,10 @@ _SPARE_PAUSE = 5.0
 """Seconds by which the copy that a save keeps may lag behind a run."""
 
 
-class Inspector:
+class Inspector(Display, View):
     """Shows one run at a time. Hold the painter's lock to use it; clicks need none."""
 
     def __init__(self, watch: Watch, repaint: Callable[[], None]) -> None:
-        self.is_finished = False
         self.watch = watch
         self._repaint = repaint
         self._has_cell_ended = self._is_static = False
@@ -49,7 +50,6 @@ class Inspector:
         self.paint()
 
     def show(self, watch: Watch) -> None:
-        """Follow another run."""
         self.watch = watch
         self._chooser.show(watch)
         self._layout: Future[LiveGraph] | None = None
@@ -60,11 +60,9 @@ class Inspector:
         self._failed_clicks = 0
 
     def end_cell(self) -> None:
-        """The cell has ended, so the display will be given no other run."""
         self._has_cell_ended = True
 
     def paint(self) -> int:
-        """Send whatever is out of date, and return how many messages that took."""
         watch = self.watch
         if watch.failed_clicks > self._failed_clicks:
             self._failed_clicks = watch.failed_clicks
@@ -79,7 +77,6 @@ class Inspector:
         return self._output.take_message_count()
 
     def finish(self) -> None:
-        """Leave static output in place of the widget."""
         self._make_static()
         self.is_finished = True
 

@@ -8,26 +8,16 @@ from typing import Any
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import describe, one_line
+from sdax_hamilton._render import style
 from sdax_hamilton._render.picture import policy_notes, shutdown_name
-from sdax_hamilton._render.style import (
-    FAINT,
-    GREY,
-    MONO,
-    RED,
-    RULE,
-    escaped,
-    panel,
-    span,
-    state_pill,
-)
+from sdax_hamilton._render.style import FAINT, GREY, MONO, RED, escaped, panel, span, state_pill
 from sdax_hamilton._run_view import RunView
-from sdax_hamilton._wording import listing
+from sdax_hamilton._wording import first_few, listing
 from sdax_hamilton.acquisition import Acquisition
 
 _MOST_NAMES = 12
 _MOST_LINES = 40
 _MOST_CHARACTERS = 4_000
-_CELL = "padding:2px 14px 2px 0;text-align:left;vertical-align:top;border:none"
 
 
 def held(run: RunView) -> list[str]:
@@ -37,9 +27,7 @@ def held(run: RunView) -> list[str]:
 
 def names(each: Iterable[str], most: int = _MOST_NAMES) -> str:
     """Users' names in code type, cutting a long list short."""
-    every = list(each)
-    shown = ", ".join(span(MONO, escaped(name, 60)) for name in every[:most])
-    return shown + (f" and {len(every) - most:,} more" if len(every) > most else "")
+    return first_few((span(MONO, escaped(name, 60)) for name in each), most)
 
 
 def remark(words: str) -> str:
@@ -83,14 +71,9 @@ def resource(history: History, name: str, error: str | None, value: str = "") ->
         "shutdown": span(MONO, escaped(shutdown_name(node))) + rules + _source(node),
         "value": value and _code(value),
     }
-    cells = "".join(
-        f'<tr style="background:transparent"><td style="{_CELL};{FAINT};white-space:nowrap">'
-        f'{heading}</td><td style="{_CELL}">{markup}</td></tr>'
-        for heading, markup in rows.items()
-        if markup
-    )
-    table = f'<table style="margin:0;font-size:13px;table-layout:auto">{cells}</table>'
-    return panel("resource", table, "padding:4px 0")
+    looks = f"border:none;{FAINT};{style.NO_WRAP}", "border:none"
+    cells = (zip(looks, row, strict=True) for row in rows.items() if row[1])
+    return panel("resource", style.table((), cells), "padding:4px 0")
 
 
 def value_of(record: Acquisition[Any]) -> str:
@@ -104,10 +87,7 @@ def value_of(record: Acquisition[Any]) -> str:
 def sections(pages: Mapping[str, str], expanded: str | None = None) -> str:
     """Pages that fold, and need neither a kernel nor a script."""
     return "".join(
-        f"<details{' open' * (heading == expanded)}>"
-        f'<summary style="cursor:pointer;display:list-item">{escaped(heading, 60)}</summary>'
-        f'<div style="margin:0 0 4px 4px;padding-left:14px;border-left:{RULE}">{page}</div>'
-        "</details>"
+        style.collapsible(escaped(heading, 60), page, is_open=heading == expanded)
         for heading, page in pages.items()
     )
 

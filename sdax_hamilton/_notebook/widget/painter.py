@@ -4,7 +4,7 @@ import contextvars
 import logging
 import threading
 import time
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 _log = logging.getLogger("sdax_hamilton")
 
@@ -15,16 +15,17 @@ _PAUSE_PER_SECOND_OF_WORK = 40
 """Keeps painting to about a fortieth of a core, since it takes the GIL from the nodes."""
 
 
-class View(Protocol):
+class View(ABC):
     """Something on the screen that changes."""
 
-    @property
-    def is_finished(self) -> bool:
-        """Whether it will never change again."""
+    is_finished = False
+    """Whether it will never change again."""
 
+    @abstractmethod
     def paint(self) -> int:
         """Send whatever is out of date, and return how many messages that took."""
 
+    @abstractmethod
     def finish(self) -> None:
         """Leave static output in place of any widget."""
 

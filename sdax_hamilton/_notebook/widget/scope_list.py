@@ -7,6 +7,7 @@ import ipywidgets
 
 from sdax_hamilton._notebook.widget import markup
 from sdax_hamilton._notebook.widget.cell_output import BUTTON, CellOutput
+from sdax_hamilton._notebook.widget.painter import View
 from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._render.failures import report_html
 from sdax_hamilton._run_view import RunView
@@ -22,11 +23,10 @@ class _Row(NamedTuple):
     abort: Any
 
 
-class ScopeList:
+class ScopeList(View):
     """A line and two buttons for each run that was open when the list was asked for."""
 
     def __init__(self, runs: Sequence[RunView], repaint: Callable[[], None]) -> None:
-        self.is_finished = False
         self._output = output = CellOutput(repaint)
         self._rows = [self._row(Watch(run, record=False)) for run in runs[:MOST_ROWS]]
         lines = [output.make(ipywidgets.HBox, r.close, r.abort, r.label) for r in self._rows]
@@ -35,7 +35,6 @@ class ScopeList:
         output.publish(self._html(), self._text())
 
     def paint(self) -> int:
-        """Send whatever is out of date, and return how many messages that took."""
         if not self.is_finished:
             self._paint_rows()
             if not any(row.watch.run or row.watch.is_acting for row in self._rows):
@@ -43,7 +42,6 @@ class ScopeList:
         return self._output.take_message_count()
 
     def finish(self) -> None:
-        """Leave static output in place of the widget."""
         if not self.is_finished:
             self._output.make_static(self._html(), self._text())
             self._rows.clear()

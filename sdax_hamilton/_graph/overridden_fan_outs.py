@@ -1,6 +1,6 @@
 """Lets the override of a `Parallelizable` node be all its items, as it is in Hamilton.
 
-One item then goes by the name `name[*]`.
+The override keeps the node's name. A new node, `name[*]`, fans out over it and feeds the consumers.
 """
 
 from collections import defaultdict
@@ -19,7 +19,7 @@ def as_supplied(node: Node) -> Node:
 
 
 def spread_given(graph: Graph, nodes: dict[str, Node], given: Collection[str]) -> dict[str, Node]:
-    """`nodes`, still in dependency order, after one that fans out over each source in `given`."""
+    """`nodes`, preceded by a `name[*]` node for each `Parallelizable` node that is `given`."""
     item_names = {n: f"{n}[*]" for n in given if n in graph.nodes and graph.nodes[n].fans_out}
     if not item_names:
         return nodes

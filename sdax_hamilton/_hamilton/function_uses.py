@@ -1,14 +1,14 @@
 """Gives each `@execution` and `@shutdown` to the nodes that it is meant for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.model import Cleanup, Function, Node
-from sdax_hamilton._hamilton.discovery import Release
+from sdax_hamilton._hamilton.discovery import DeclaredShutdown, Sources
 from sdax_hamilton._hamilton.shutdowns import cleanup_for
-from sdax_hamilton._hamilton.signatures import CONTEXTS, Kind
+from sdax_hamilton._hamilton.signatures import CONTEXTS, Kind, SignatureReader
 from sdax_hamilton._policy import NO_POLICY
 from sdax_hamilton._wording import did_you_mean, listing
 from sdax_hamilton.declarations import executions_of
@@ -24,6 +24,7 @@ class Member(NamedTuple):
     """The namespaces that subdags put before its name, as in `outer.inner.`."""
 
     def answers_to(self, target: str) -> bool:
+        """Whether `target_=` names this node, with or without the namespaces of its subdags."""
         return any(
             f".{name}".endswith(f".{target}") and len(name) - len(target) <= len(self.mount)
             for name in (self.node.name, self.node.label)
@@ -31,43 +32,53 @@ class Member(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Site:
+class FunctionUse:
     """One use of a function: at the top, in one mount of a subdag, or as one pipe step."""
 
     function: Function
     kind: Kind
-    releases: Sequence[Release]
+    shutdowns: Sequence[DeclaredShutdown]
     members: list[Member] = field(default_factory=list)
 
     @property
     def acquires(self) -> bool:
-        return bool(self.releases) or self.kind in CONTEXTS
-
-    @property
-    def declares(self) -> bool:
-        return self.acquires or bool(executions_of(self.function))
+        return bool(self.shutdowns) or self.kind in CONTEXTS
 
 
-def apply_declarations(sites: Iterable[Site]) -> None:
-    """Set the policy and the cleanup of the nodes of these sites."""
-    by_function: dict[int, list[Site]] = defaultdict(list)
-    for site in sites:
-        if site.members:
-            by_function[id(site.function)].append(site)
-    for uses in by_function.values():
-        _apply_executions(uses)
-        _apply_cleanups(uses)
-    for uses in by_function.values():
-        for site in uses:
-            for member in site.members:
-                _check_resource(member.node)
+@dataclass(frozen=True, slots=True)
+class Build:
+    """What the functions of one Driver, or of one subdag in it, are turned into nodes with."""
+
+    sources: Sources
+    config: dict[str, Any]
+    reader: SignatureReader = field(default_factory=SignatureReader)
+    uses: list[FunctionUse] = field(default_factory=list)
+
+    def add_use(self, function: Function, kind: Kind) -> FunctionUse:
+        """Note one more use of the function, with the shutdowns that belong to it here."""
+        self.uses.append(FunctionUse(function, kind, self.sources.claim(function)))
+        return self.uses[-1]
 
 
-def _apply_executions(uses: list[Site]) -> None:
+def apply_declarations(uses: Sequence[FunctionUse]) -> None:
+    """Set the policy and the cleanup of the nodes of these uses."""
+    by_function: dict[int, list[FunctionUse]] = defaultdict(list)
+    for use in uses:
+        if use.members:
+            by_function[id(use.function)].append(use)
+    for of_one_function in by_function.values():
+        _apply_executions(of_one_function)
+        _apply_cleanups(of_one_function)
+    for use in uses:
+        for member in use.members:
+            _check_resource(member.node)
+
+
+def _apply_executions(uses: list[FunctionUse]) -> None:
     function = uses[0].function
     for declaration in executions_of(function):
         subject = f"@execution on {function.__name__!r}"
-        choices = [[m for m in site.members if _can_govern(m)] for site in uses]
+        choices = [[m for m in use.members if _can_have_policy(m)] for use in uses]
         for node in _select(choices, declaration.targets, subject):
             if node.policy is not NO_POLICY:
                 raise ValueError(
@@ -77,11 +88,11 @@ def _apply_executions(uses: list[Site]) -> None:
             node.policy = declaration.policy
 
 
-def _apply_cleanups(uses: list[Site]) -> None:
+def _apply_cleanups(uses: list[FunctionUse]) -> None:
     function, kind = uses[0].function, uses[0].kind
-    if not any(site.acquires for site in uses):
+    if not any(use.acquires for use in uses):
         return
-    calls = [member.node for site in uses for member in site.members if member.is_call]
+    calls = [member.node for use in uses for member in use.members if member.is_call]
     if not calls:
         raise ValueError(
             f"{function.__name__!r} acquires a resource, but its decorators leave no node that "
@@ -89,35 +100,36 @@ def _apply_cleanups(uses: list[Site]) -> None:
         )
     if kind in CONTEXTS:
         for node in calls:
-            _own(node, Cleanup(None, is_async=kind is Kind.ASYNC_CONTEXT))
-    reach: dict[int, tuple[Release, list[list[Member]]]] = {}
-    for site in uses:
-        choices = [member for member in site.members if _can_own(member)]
-        for release in site.releases:
-            reach.setdefault(id(release.declaration), (release, []))[1].append(choices)
-    for release, reached in reach.values():
-        subject = f"Shutdown {release.function.__name__!r} of {function.__name__!r}"
-        owners = _select(reached, release.declaration.targets, subject)
-        cleanup = cleanup_for(owners, release)
+            _set_cleanup(node, Cleanup(None, is_async=kind is Kind.ASYNC_CONTEXT))
+    reach: dict[int, tuple[DeclaredShutdown, list[list[Member]]]] = {}
+    for use in uses:
+        choices = [member for member in use.members if _can_have_shutdown(member)]
+        for declared in use.shutdowns:
+            reach.setdefault(id(declared.declaration), (declared, []))[1].append(choices)
+    for declared, reached in reach.values():
+        subject = f"Shutdown {declared.function.__name__!r} of {function.__name__!r}"
+        owners = _select(reached, declared.declaration.targets, subject)
+        cleanup = cleanup_for(owners, declared)
         for node in owners:
-            _own(node, cleanup)
+            _set_cleanup(node, cleanup)
     if any(node.cleanup for node in calls):
         for node in calls:
             node.lacks_shutdown = node.cleanup is None
 
 
-def _can_govern(member: Member) -> bool:
+def _can_have_policy(member: Member) -> bool:
     return member.node.role != "generated" or member.node.projects is None
 
 
-def _can_own(member: Member) -> bool:
+def _can_have_shutdown(member: Member) -> bool:
     return member.is_call or member.node.role in ("function", "loader")
 
 
-def _select(uses: list[list[Member]], targets: Sequence[str] | None, subject: str) -> list[Node]:
+def _select(choices: list[list[Member]], targets: Sequence[str] | None, subject: str) -> list[Node]:
+    """The nodes that a declaration means. `choices` has a list for each use of its function."""
     if targets is None:
-        return [_only_choice(members, subject) for members in uses]
-    members = [member for use in uses for member in use]
+        return [_only_choice(members, subject) for members in choices]
+    members = [member for each in choices for member in each]
     by_last_part = defaultdict(list)
     for member in members:
         for part in {member.node.name.rpartition(".")[2], member.node.label.rpartition(".")[2]}:
@@ -143,7 +155,7 @@ def _only_choice(members: list[Member], subject: str) -> Node:
     return choices[0].node
 
 
-def _own(node: Node, cleanup: Cleanup) -> None:
+def _set_cleanup(node: Node, cleanup: Cleanup) -> None:
     if node.cleanup is not None:
         names = [c.shutdown.__name__ for c in (node.cleanup, cleanup) if c.shutdown]
         raise ValueError(

@@ -9,9 +9,9 @@ from sdax_hamilton._graph.model import Node
 from sdax_hamilton._types import follows
 
 
-def admit_substitutes(nodes: Mapping[str, Node]) -> None:
-    """Widen each node that has a substitute, its edges, and the nodes that pass its value on."""
-    pending = [node for node in nodes.values() if node.substitute is not None]
+def admit_alternative_types(nodes: Mapping[str, Node]) -> None:
+    """Widen the type of each such node, of its edges, and of the nodes that pass its value on."""
+    pending = [node for node in nodes.values() if node.alternative_type is not None]
     if not pending:
         return
     consumers: dict[str, list[Node]] = defaultdict(list)
@@ -28,13 +28,13 @@ def admit_substitutes(nodes: Mapping[str, Node]) -> None:
                 for need in consumer.needs
             )
             passes_on = consumer.projects == producer.name and follows(producer.type, consumer.type)
-            if passes_on and consumer.substitute is None:
-                consumer.substitute = producer.substitute
+            if passes_on and consumer.alternative_type is None:
+                consumer.alternative_type = producer.alternative_type
                 pending.append(consumer)
         producer.type = _widened(producer.type, producer)
 
 
 def _widened(hint: Any, producer: Node) -> Any:
-    if follows(producer.type, hint) and not follows(producer.substitute, hint):
-        return Union[hint, producer.substitute]  # noqa: UP007 (not every hint supports `|`)
+    if follows(producer.type, hint) and not follows(producer.alternative_type, hint):
+        return Union[hint, producer.alternative_type]  # noqa: UP007 (not every hint supports `|`)
     return hint
