@@ -11,17 +11,10 @@ from hamilton.node import Node as HamiltonNode
 from sdax_hamilton._graph.model import Function, Node, Role
 from sdax_hamilton._hamilton.bindings import BoundInput, need_of
 from sdax_hamilton._hamilton.function_uses import FunctionUse, Member
+from sdax_hamilton._hamilton.hamilton_internals import PROJECTIONS, ROLES
 from sdax_hamilton._hamilton.replay import made_async
 from sdax_hamilton._hamilton.signatures import CONTEXTS, parameter, split_marker
 from sdax_hamilton._hamilton.stand_ins import StandIn, UserCall
-
-# We know Hamilton's generated nodes by their callables' names, as its tags spread to other nodes.
-_PROJECTIONS = {"extractor", "extractor_fn", "filter_function", "final_node_callable", "identity"}
-_ROLES: dict[str, Role] = {
-    "load_data": "loader",
-    "save_data": "saver",
-    "validation_function": "validator",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +60,7 @@ def generated(node: HamiltonNode, origin: Function | None, siblings: Collection[
     """The draft of a node that a decorator has just added."""
     is_stock = str(getattr(node.callable, "__module__", "")).startswith("hamilton.")
     maker = getattr(node.callable, "__name__", "") if is_stock else ""
-    role, projects = _ROLES.get(maker, "generated"), maker in _PROJECTIONS
+    role, projects = ROLES.get(maker, "generated"), maker in PROJECTIONS
     first = next(iter(node.input_types), None)
     if (projects or role == "validator") and first in siblings:
         # Its input comes from the same function, and is type-checked there, so accept anything.

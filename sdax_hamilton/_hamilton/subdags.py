@@ -14,6 +14,7 @@ from hamilton.node import Node as HamiltonNode
 from sdax_hamilton._hamilton.bindings import BoundInput, check_literal, parameters_behind
 from sdax_hamilton._hamilton.discovery import Sources
 from sdax_hamilton._hamilton.drafts import Draft
+from sdax_hamilton._hamilton.hamilton_internals import SUBDAG_LITERAL
 from sdax_hamilton._hamilton.pipes import PIPES
 from sdax_hamilton._hamilton.signatures import Parameter, parameter
 from sdax_hamilton.declarations import HAMILTON_STAGES
@@ -136,7 +137,7 @@ def _mounted(draft: Draft, fed: list[tuple[str, Parameter]]) -> Draft:
         (source,) = node.input_types
         alias = node.copy_with(typ=taken[0].hint, input_types={source: BoundInput.of(*taken)})
         return replace(draft, node=alias)
-    if getattr(node.callable, "__name__", None) == "node_fn":
+    if getattr(node.callable, "__name__", None) == SUBDAG_LITERAL:
         for consumer, each in fed:
             check_literal(consumer, each, node.callable())
     return draft

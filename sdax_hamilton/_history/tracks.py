@@ -2,24 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from sdax_hamilton import events
 from sdax_hamilton.acquisition import State
 
-NodeState = Literal["waiting", "queued", "running", "backing off", "done", "failed", "cancelled"]
-Activity = Literal["queued", "running", "backing off", "held", "releasing"]
+_Calling = Literal["running", "queued", "backing off"]
+_CALLING: tuple[_Calling, ...] = get_args(_Calling)
+NodeState = Literal["waiting", _Calling, "done", "failed", "cancelled"]
+Activity = Literal[_Calling, "held", "releasing"]
 Item = tuple[int, ...]
 
 _EXACT_SPANS = 64
 """Once a track has this many spans, a pause under 1/64 of the track's age no longer starts a new
 one. So the number of spans grows only with the logarithm of time, however many items there are."""
-
-_CALLING: tuple[Literal["running", "queued", "backing off"], ...] = (
-    "running",
-    "queued",
-    "backing off",
-)
 
 
 @dataclass(slots=True)

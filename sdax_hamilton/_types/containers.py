@@ -57,6 +57,7 @@ class Container(Shape):
 
     def __init__(self, cls: type) -> None:
         self.outer = Instance(cls)
+        self.named_classes = self.outer.classes
 
     def all_fit(self, values: Column, walk: Walk | None) -> bool:
         if not self.outer.all_fit(values, None):
@@ -88,10 +89,6 @@ class Container(Shape):
     def flaw(self, container: Any) -> str:
         """What is wrong with the layout of a readable container; empty if nothing."""
         return ""
-
-    @property
-    def named_classes(self) -> Iterable[type]:
-        return self.outer.classes
 
     def _laid_out(self, containers: Column) -> bool:
         return True

@@ -34,6 +34,8 @@ class Shape:
     """Whether `fits` is the whole check."""
     is_flat = True
     """Whether one value can be checked without a `Walk`."""
+    named_classes: Iterable[type] = ()
+    """The classes that the shape itself mentions."""
 
     def fits(self, value: object) -> bool:
         """Check one value of a flat shape."""
@@ -55,11 +57,6 @@ class Shape:
         """The members of a union; any other shape is its own only member."""
         return (self,)
 
-    @property
-    def named_classes(self) -> Iterable[type]:
-        """The classes that the shape itself mentions."""
-        return ()
-
 
 class _Anything(Shape):
     def fits(self, value: object) -> bool:
@@ -78,6 +75,7 @@ class Instance(Shape):
     def __init__(self, *classes: type) -> None:
         self.classes = classes + tuple(also for cls in classes for also in _ALSO_FIT.get(cls, ()))
         self.exact = classes[0] if classes else None
+        self.named_classes = self.classes
 
     def fits(self, value: object) -> bool:
         return isinstance(value, self.classes) or self.covers(type(value))
@@ -87,10 +85,6 @@ class Instance(Shape):
             return issubclass(cls, self.classes) or issubclass(_stands_for(cls), self.classes)
         except TypeError:  # A metaclass may answer only for instances.
             return False
-
-    @property
-    def named_classes(self) -> Iterable[type]:
-        return self.classes
 
 
 class Attributes(Shape):
@@ -115,6 +109,7 @@ class OneOf(Shape):
         self._by_class: dict[type, list[object]] = {}
         for value in self.values:
             self._by_class.setdefault(type(value), []).append(value)
+        self.named_classes = self._by_class
 
     def fits(self, value: object) -> bool:
         return value in self._choices(type(value))
@@ -131,24 +126,17 @@ class OneOf(Shape):
                 return self._by_class.get(base, [])
         return []
 
-    @property
-    def named_classes(self) -> Iterable[type]:
-        return self._by_class
-
 
 class Subclass(Shape):
     """A class, as `type[X]` asks for."""
 
     def __init__(self, bases: Iterable[Instance]) -> None:
         self.bases = Instance(*(cls for base in bases for cls in base.classes))
+        self.named_classes = self.bases.classes
 
     def fits(self, value: object) -> bool:
         cls = getattr(value, "__origin__", value)  # `list[int]` will do for `type[list]`.
         return isinstance(cls, type) and self.bases.covers(cls)
-
-    @property
-    def named_classes(self) -> Iterable[type]:
-        return self.bases.classes
 
 
 def _stands_for(cls: type) -> type:

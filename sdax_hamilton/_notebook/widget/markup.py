@@ -31,7 +31,7 @@ def names(each: Iterable[str], most: int = _MOST_NAMES) -> str:
 
 
 def remark(words: str) -> str:
-    """A quiet line in place of a page."""
+    """A quiet line in place of a tab's content."""
     return panel("remark", escaped(words), f"{FAINT};padding:4px 0")
 
 
