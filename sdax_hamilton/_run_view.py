@@ -3,19 +3,22 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from sdax_hamilton._history import History
-from sdax_hamilton._runtime import ending, live
-from sdax_hamilton._runtime.blocking import block_on
-from sdax_hamilton._runtime.live import abort_all, abort_everything
-from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._phase import RunPhase
+from sdax_hamilton._runtime.run import ending, live
+from sdax_hamilton._runtime.run.blocking import block_on
+from sdax_hamilton._runtime.run.interrupts import guard_runs
+from sdax_hamilton._runtime.run.live import abort_all, abort_everything
+from sdax_hamilton._runtime.run.plan_run import PlanRun
+from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Report
 from sdax_hamilton.events import Observer
 from sdax_hamilton.scope import Scope
 
-__all__ = ["abort_all", "abort_everything", "block_on"]
+__all__ = ["abort_all", "abort_everything", "block_on", "guard_runs"]
 
 
 class RunView:
@@ -27,17 +30,14 @@ class RunView:
         self.selection = run.selection
         self.loop = run.loop
         self.mode = run.mode
-        self.is_drill = run.drill is not None
+        self.is_drill = run.is_drill
         self.plan_key: object = run.program
         """The same object for every run of one plan, for as long as that plan lives."""
 
     @property
-    def phase(self) -> Literal["running", "open", "closing", "closed"]:
+    def phase(self) -> RunPhase:
         """Where the run is in its life."""
-        run = self._run
-        if run.closed:
-            return "closed"
-        return "closing" if run.stopping else "open" if run.opened else "running"
+        return self._run.phase
 
     @property
     def can_abort(self) -> bool:
@@ -47,7 +47,8 @@ class RunView:
     @property
     def block_task(self) -> "asyncio.Task[Any] | None":
         """The task whose `async with` block is using the resources."""
-        return self._run.body
+        block = self._run.block
+        return block.task if block else None
 
     @property
     def records(self) -> Mapping[str, Acquisition[Any]]:
@@ -60,7 +61,8 @@ class RunView:
         if not (failures := list(run.failures)):
             return None
         failures.sort(key=lambda failure: failure.exception is not run.error)
-        return Report(tuple(failures), run.plain_results() if run.closed else {}, run.holdings())
+        results = run.plain_results() if run.closed else {}
+        return Report(tuple(failures), results, tuple(run.holdings()))
 
     def history(self) -> History:
         """The history that a scope keeps, or else a new one. Ask before the run starts."""
@@ -102,7 +104,7 @@ def live_run(number: int) -> RunView | None:
 
 def is_inside_a_run() -> bool:
     """Whether the current task works for a node or a shutdown."""
-    return bool(live.runs_waiting_for_this_task())
+    return bool(runs_waiting_for_this_task())
 
 
 def on_new_run(hook: Callable[[RunView], None]) -> Callable[[], None]:
@@ -113,10 +115,3 @@ def on_new_run(hook: Callable[[RunView], None]) -> Callable[[], None]:
 
     live.watchers.append(watcher)
     return partial(live.watchers.remove, watcher)
-
-
-def set_guard(guard: Callable[[PlanRun], Callable[[], None] | None]) -> bool:
-    """Give the runtime the stop button's hook, and say whether this was the first time."""
-    is_first = live.guard is None
-    live.guard = live.guard or guard
-    return is_first

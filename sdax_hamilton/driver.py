@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
 from sdax_hamilton._hamilton.build import build_graph
-from sdax_hamilton._runtime.executors import THREAD
-from sdax_hamilton._runtime.lending import Loan, on_offer
-from sdax_hamilton._runtime.plan_run import PlanRun
-from sdax_hamilton._runtime.program import Setting
+from sdax_hamilton._runtime.call.executors import THREAD
+from sdax_hamilton._runtime.compile.compiler import Setting
+from sdax_hamilton._runtime.run.lending import Loan, on_offer
+from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._wording import counted
 from sdax_hamilton.events import Observer
 from sdax_hamilton.opening import Outputs
@@ -111,10 +111,9 @@ class Driver:
         check_selection(selection)
         return PreparedPlan(
             self._graph,
-            Setting(selection, check_outputs, self._executors),
+            Setting(selection, check_outputs, errors == "first", self._executors),
             self._observers,
             Loan(lender, self._graph, selection) if lender else None,
-            errors == "first",
         )
 
     def visualize(

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from sdax_hamilton._history import History
-from sdax_hamilton._runtime.plan_run import Mode, PlanRun
+from sdax_hamilton._runtime.run.plan_run import Mode, PlanRun
 from sdax_hamilton.scope import Scope
 
 
@@ -34,12 +34,12 @@ class Opening(Coroutine[Any, Any, Scope]):
     async def __aenter__(self) -> dict[str, Any]:
         run = self._run = self._take_run("block")
         await run.start_and_wait()
-        run.enter_body()
+        run.enter_block()
         return Outputs(run)
 
     async def __aexit__(self, _type: object, error: BaseException | None, _frames: object) -> None:
         try:
-            await self._run.leave_body(error)
+            await self._run.leave_block(error)
         finally:
             del error, _frames
 

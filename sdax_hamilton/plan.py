@@ -8,11 +8,12 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._graph.model import Graph
-from sdax_hamilton._runtime import live
-from sdax_hamilton._runtime.blocking import block_on
-from sdax_hamilton._runtime.lending import Loan
-from sdax_hamilton._runtime.plan_run import Mode, PlanRun
-from sdax_hamilton._runtime.program import Program, Setting
+from sdax_hamilton._runtime.compile.compiler import Setting, compile_plan
+from sdax_hamilton._runtime.run import live
+from sdax_hamilton._runtime.run.blocking import block_on
+from sdax_hamilton._runtime.run.lending import Loan
+from sdax_hamilton._runtime.run.plan_run import Mode, PlanRun
+from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._supply import Supply
 from sdax_hamilton._wording import counted, listing
 from sdax_hamilton.events import Observer
@@ -38,18 +39,16 @@ class PreparedPlan:
         setting: Setting,
         observers: Sequence[Observer],
         loan: Loan | None,
-        raises_first: bool,
     ) -> None:
         selection = self._selection = setting.selection
         self._observers = observers
         self._loan = loan
-        self._raises_first = raises_first
-        given = [*selection.inputs, *selection.config, *selection.overrides, *selection.borrowed]
-        self._program = Program(setting, selection.top, given, selection.outputs, {})
+        self._setting = setting
+        self._program = compile_plan(setting)
         supply = partial(Supply, graph=graph, selection=selection, slots=self._program.slots)
         self._inputs = supply("Input", selection.inputs)
         self._overrides = supply("Override", selection.overrides)
-        self._blank = self._program.blank.copy()
+        self._blank = self._program.blank_values()
         supply("Config", selection.config).fill(self._blank, selection.config)
         if loan:
             supply("Borrowed value", selection.borrowed).fill(self._blank.copy(), loan.values())
@@ -132,13 +131,14 @@ class PreparedPlan:
         sizes = f"{counted(len(nodes), 'node')}, {resources}"
         return f"<PreparedPlan for {listing(self.outputs)}: {sizes}{inputs}>"
 
-    def _make_run(self, inputs: Values, overrides: Values, mode: Mode) -> PlanRun:
+    def _make_run(
+        self, inputs: Values, overrides: Values, mode: Mode, program: Program | None = None
+    ) -> PlanRun:
         values = self._blank.copy()
         self._inputs.fill(values, inputs)
         if overrides is not None or self._overrides.types:
             self._overrides.fill(values, overrides)
-        run = PlanRun(self._program, values, list(self._observers), mode)
-        run.raises_first = self._raises_first
+        run = PlanRun(program or self._program, values, list(self._observers), mode)
         if self._loan:
             for name, value in self._loan.values().items():
                 values[self._program.slots[name]] = value

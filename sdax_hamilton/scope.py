@@ -8,9 +8,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from sdax_hamilton._history import History
-from sdax_hamilton._runtime import ending
-from sdax_hamilton._runtime.lending import ClosedScope
-from sdax_hamilton._runtime.plan_run import PlanRun
+from sdax_hamilton._runtime.run import ending
+from sdax_hamilton._runtime.run.lending import ClosedScope
+from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._wording import counted, did_you_mean, listing
 from sdax_hamilton.acquisition import Acquisition
 
@@ -66,9 +66,8 @@ class Scope(Mapping[str, Any]):
         return id(self)
 
     def __repr__(self) -> str:
-        state = "closed" if self.closed else "closing" if self._run.stopping else "open"
         held = sum(record.state == "held" for record in self._records.values())
-        return f"<Scope of {listing(self)}: {state}, {counted(held, 'resource')} held>"
+        return f"<Scope of {listing(self)}: {self._run.phase}, {counted(held, 'resource')} held>"
 
     @property
     def closed(self) -> bool:
@@ -83,7 +82,7 @@ class Scope(Mapping[str, Any]):
     @property
     def release_order(self) -> list[str]:
         """What is held, in an order in which it can be released."""
-        return [self._label(name) for name in ending.release_order(self._run)]
+        return [self._label(name) for name in self._run.release_order()]
 
     async def aclose(self) -> None:
         """End as a success, so that shutdowns see `error is None`, and wait for cleanup.
@@ -139,17 +138,17 @@ class Scope(Mapping[str, Any]):
         run = self._run
         if run.stopping:
             raise ClosedScope("This scope has ended. Open the plan again.")
-        if run.body or run.loop is not asyncio.get_running_loop():
+        if run.block or run.loop is not asyncio.get_running_loop():
             raise RuntimeError(
                 "This scope belongs to another `async with` block or another event loop. "
                 "Read its values without `async with`."
             )
-        run.enter_body()
+        run.enter_block()
         return self
 
     async def __aexit__(self, _type: object, error: BaseException | None, _frames: object) -> None:
         try:
-            await self._run.leave_body(error)
+            await self._run.leave_block(error)
         finally:
             del error, _frames
 

@@ -1,15 +1,20 @@
 """A drill for a plan's shutdowns: fail and cancel it at every node, and see what cleanup does."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sdax_hamilton._render.drill import report_html, report_text
 from sdax_hamilton._render.picture import shutdown_name
-from sdax_hamilton._runtime import live
-from sdax_hamilton._runtime.plan_run import PlanRun
-from sdax_hamilton._runtime.watchdog import Watchdog, breaking_into_blocked_releases
+from sdax_hamilton._runtime.call.step import Arguments, Call, Step
+from sdax_hamilton._runtime.compile.compiler import compile_plan
+from sdax_hamilton._runtime.resources.holder import count_as_started
+from sdax_hamilton._runtime.resources.watchdog import Watchdog, breaking_into_blocked_releases
+from sdax_hamilton._runtime.run import live
+from sdax_hamilton._runtime.run.plan_run import PlanRun
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton.errors import Failure, report_of
 from sdax_hamilton.events import Event, ReleaseEnded, ReleaseStarted
 from sdax_hamilton.plan import PreparedPlan
@@ -90,11 +95,21 @@ async def check_cleanup(
         places.append(None)
     faults: tuple[Fault, ...] = ("failure", "cancellation")
     findings: list[Finding] = []
+    drills: dict[int, _Drill] = {}
+
+    def inject_faults(step: Step, inner: Call, run: Run, arguments: Arguments) -> Awaitable[Any]:
+        drill = drills[run.number]
+        return drill.strike(step, run) if step.node.name == drill.at else inner(run, arguments)
+
+    layers = [lambda _step: inject_faults]
+    program = compile_plan(replace(plan._setting, raises_first=False, added_layers=layers))
     with breaking_into_blocked_releases():
         for at in places:
             for fault in faults:
-                run = plan._make_run(inputs, overrides, "execute")
-                findings += await _Drill(run, fault, at, timeout).findings()
+                run = plan._make_run(inputs, overrides, "execute", program)
+                drills[run.number] = _Drill(run, fault, at, timeout)
+                findings += await drills[run.number].findings()
+                del drills[run.number]
     return CleanupReport(tuple(findings), len(places) * len(faults))
 
 
@@ -104,15 +119,14 @@ class _Drill:
     def __init__(self, run: PlanRun, fault: Fault, at: str | None, timeout: float) -> None:
         self._run = run
         self._fault = fault
-        self._at = at
+        self.at = at
         self._timeout = timeout
         self._has_struck = False
         self._watchdogs: dict[tuple[str, tuple[int, ...]], Watchdog] = {}
         self._error = (InjectedFailure if fault == "failure" else asyncio.CancelledError)(
             f"A drill's {fault}, " + (f"in node {at!r}." if at else "after the last node.")
         )
-        run.raises_first = False
-        run.drill, run.doomed_by = self._fault_for, self._error
+        run.doom(self._error, as_drill=True)
         run.listeners.append(self._time_releases)
 
     async def findings(self) -> list[Finding]:
@@ -129,14 +143,14 @@ class _Drill:
         return [*self._hangs(), *self._among(failed)]
 
     def _doom_nested(self, run: PlanRun) -> None:
-        if self._run in live.runs_waiting_for_this_task():
-            run.drill, run.doomed_by = (lambda _name: None), self._error
+        if self._run in runs_waiting_for_this_task():
+            run.doom(self._error, as_drill=True)
 
-    def _fault_for(self, name: str) -> Callable[[], Awaitable[None]] | None:
-        return self._strike if name == self._at else None
-
-    async def _strike(self) -> None:
+    async def strike(self, step: Step, run: Run) -> None:
+        """Fail or hang in place of a node's call. `run` may be an item of the drilled run."""
         self._has_struck = True
+        if step.node.cleanup:
+            count_as_started(run, step)
         # Stopping first rules out retries, and a collector that would take the failure.
         self._run.stop(self._error)
         if self._fault == "failure":
@@ -173,4 +187,4 @@ class _Drill:
     def _finding(self, problem: Any, name: str, error: BaseException) -> Finding:
         node = self._run.selection.nodes[name]
         shutdown = shutdown_name(node) if problem in ("raised", "hung") else None
-        return Finding(problem, node.label, shutdown, self._fault, self._at, error)
+        return Finding(problem, node.label, shutdown, self._fault, self.at, error)

@@ -8,9 +8,9 @@ from typing import Literal
 from sdax_hamilton import events
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._history.tracks import Item, NodeHistory, NodeState, ResourceHistory
+from sdax_hamilton._phase import RunPhase
 from sdax_hamilton._plain_text import describe, one_line
 
-RunPhase = Literal["pending", "running", "open", "closing", "closed"]
 
 
 @dataclass(slots=True)
@@ -35,7 +35,7 @@ class History:
     def __init__(self, selection: Selection, joined_in: RunPhase | None = None) -> None:
         self.selection = selection
         self.is_recorded = joined_in is None
-        self.phase: RunPhase = joined_in or "pending"
+        self.phase = joined_in or RunPhase.PENDING
         self.error: str | None = None
         """Why the run is ending, or else its first failed release."""
         self.cancelled = False
@@ -100,7 +100,7 @@ class History:
 
     def _run_stopping(self, event: events.RunStopping) -> None:
         self._ending_with(event.error)
-        self.phase = "closing"
+        self.phase = RunPhase.CLOSING
         for node in self.nodes.values() if event.error is not None else ():
             for item in node.items_at(("queued", "backing off")):
                 node.cancelled += node.end(item, event.time, "cancelled")
@@ -112,7 +112,7 @@ class History:
             for item in resource.items_at(("backing off",)):
                 resource.failed += resource.end(item, event.time)
         self.ended = event.time
-        self.phase = "closed"
+        self.phase = RunPhase.CLOSED
 
     def _ending_with(self, error: BaseException | None) -> None:
         if error is not None:

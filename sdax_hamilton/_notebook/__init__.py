@@ -8,5 +8,5 @@ from sdax_hamilton._notebook.kernel import kernel_exit, stop_button
 
 def protect_runs() -> None:
     """Make runs answer the stop button and end with the kernel, even without the extension."""
-    if (shell := get_ipython()) is not None and _run_view.set_guard(stop_button.guard):
+    if (shell := get_ipython()) is not None and _run_view.guard_runs(stop_button.task_of_cell):
         kernel_exit.abort_before_exit(shell)

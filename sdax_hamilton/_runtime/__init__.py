@@ -1,7 +1,9 @@
-"""Runs a selection on SDAX.
+"""Runs a selection on SDAX. Each folder may import only those below it in this list.
 
-At `prepare`, `program` binds each node to a `Step`, `fusion` groups steps into segments, and
-`processor` hands those to SDAX. A `Run` then makes one pass over the program. Each resource lives
-in a `Holder`, `Releases` gives the holders their turns, and `outcome` turns what failed into the
-exception that the caller gets.
+compile/    Turns a selection into a `Program`, once, at `prepare`.
+fanout/     Runs a body once for each item of a source.
+resources/  Acquires, holds and releases one resource.
+call/       One call of a node, and the layers that can go around it.
+run/        The state of one run, and all who wait for it.
+libraries/  What we need of SDAX, and the private names of other libraries.
 """

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sdax_hamilton._runtime import live
-from sdax_hamilton._runtime.releases import Releases
+from sdax_hamilton._runtime.run import live
+from sdax_hamilton._runtime.run.release_queue import ReleaseQueue
 from sdax_hamilton._runtime.waiting import Waiters
 from tests.model.scenario import random_scenario
 from tests.model.schedules import explore
@@ -43,8 +43,8 @@ def test_the_model_notices_a_broken_ordering_rule(monkeypatch):
         releases._blockers = [0] * len(releases._blockers)
         start(releases, points, verdict)
 
-    start = Releases.start
-    monkeypatch.setattr(Releases, "start", start_all_at_once)
+    start = ReleaseQueue.start
+    monkeypatch.setattr(ReleaseQueue, "start", start_all_at_once)
     with pytest.raises(AssertionError, match=r"was released before|used released"):
         explore_until_it_fails()
 

@@ -39,11 +39,3 @@ def test_showtraceback_takes_the_lines_to_show():
 def test_ipykernel_marks_the_messages_that_it_handles_during_a_cell():
     assert "concurrent" in inspect.signature(Kernel.dispatch_shell).parameters
     assert {"session", "iopub_socket"} <= set(Kernel.class_trait_names())
-
-
-def test_the_notebook_reaches_the_runtime_only_through_the_view():
-    files = (Path(sdax_hamilton.__file__).parent / "_notebook").rglob("*.py")
-
-    reaching = {f.name for f in files if re.search(r"\b_runtime\b", f.read_text(encoding="utf-8"))}
-
-    assert reaching <= {"stop_button.py"}

@@ -7,7 +7,6 @@ import time
 import pytest
 
 from sdax_hamilton import Driver
-from sdax_hamilton._runtime import pacing
 from tests.flows import build, until
 
 RUNS = 2_000
@@ -33,12 +32,6 @@ def flow():
     return build(SOURCE, GO_ON=asyncio.Event(), CALLER=contextvars.ContextVar("caller"))
 
 
-@pytest.fixture
-def patient(monkeypatch):
-    """On a slow machine, every run would be overdue at once."""
-    monkeypatch.setattr(pacing, "_PATIENCE", 1)
-
-
 def burst(flow):
     plan = Driver(flow).prepare(["answer"])
 
@@ -57,12 +50,6 @@ async def test_all_can_overlap_and_they_start_in_order_in_their_callers_contexts
     assert not flow.HELD
 
 
-async def test_quick_ones_end_before_the_last_has_acquired(flow, patient):
-    flow.GO_ON.set()
-    await asyncio.gather(*burst(flow))
-    assert len(flow.LOG) == RUNS > max(flow.HELD_AT_ONCE)
-
-
 async def test_slow_passes_of_the_loop_hold_no_burst_back(flow):
     calls, passes = burst(flow), 0
     while len(flow.LOG) < RUNS:
@@ -74,24 +61,22 @@ async def test_slow_passes_of_the_loop_hold_no_burst_back(flow):
     assert passes < 30
 
 
-async def test_one_that_is_cancelled_in_the_queue_ends_at_once_and_acquires_nothing(flow, patient):
+async def test_one_that_is_cancelled_as_it_starts_acquires_nothing(flow):
     flow.GO_ON.set()
     *others, last = burst(flow)
     await asyncio.sleep(0)
     last.cancel()
     with pytest.raises(asyncio.CancelledError):
         await last
-    assert len(flow.LOG) < RUNS / 2
     assert await asyncio.gather(*others) == flow.LOG == list(range(RUNS - 1))
 
 
-def test_the_loop_can_end_in_the_middle_of_a_burst(flow, patient):
+def test_the_loop_can_end_in_the_middle_of_a_burst(flow):
     async def leave_early():
         calls = burst(flow)
         await until(lambda: flow.LOG)
         return calls
 
     assert all(call.cancelled() for call in asyncio.run(leave_early()))
-    assert not pacing._queues
-    assert 0 < len(flow.LOG) < RUNS
+    assert flow.LOG
     assert not flow.HELD

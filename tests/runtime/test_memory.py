@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from sdax_hamilton import Driver
-from sdax_hamilton._runtime import live
+from sdax_hamilton._runtime.run import live
 from tests.flows import build, plan_of
 
 BLOBS = """

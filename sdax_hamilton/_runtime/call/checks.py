@@ -1,0 +1,34 @@
+"""The layers that check values against annotations."""
+
+from typing import Any
+
+from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
+from sdax_hamilton._runtime.run.state import Run
+
+
+def check_arguments(step: Step) -> Around | None:
+    """For the arguments whose producer's type does not vouch for them."""
+    return _with_checked_arguments if step.argument_checks else None
+
+
+def check_result(step: Step) -> Around | None:
+    """A fan-out checks its source's items itself, one by one."""
+    return with_checked_result if step.check and not step.node.fans_out else None
+
+
+async def _with_checked_arguments(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    for position, check in step.argument_checks:
+        if not check.fits(arguments[position]):
+            raise TypeError(
+                f"Node {step.node.name!r} cannot take {step.keywords[position]!r}: "
+                f"{check.explain(arguments[position])}. Fix the value or the parameter's "
+                "annotation, or prepare with check_outputs=False."
+            )
+    return await inner(run, arguments)
+
+
+async def with_checked_result(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    """Raise `TypeError` for a result that misfits."""
+    value = await inner(run, arguments)
+    step.check_result(value)
+    return value

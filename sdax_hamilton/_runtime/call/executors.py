@@ -1,0 +1,165 @@
+"""Calls that leave the loop: to a thread, or to whatever `Driver(executors=...)` names."""
+
+import asyncio
+import contextvars
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import cache, partial
+from queue import SimpleQueue
+from types import CoroutineType
+from typing import Any
+
+from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._runtime.call.timeouts import timed_out
+from sdax_hamilton._runtime.waiting import Waiters
+from sdax_hamilton._wording import did_you_mean
+
+THREAD = "thread"
+_MOST_THREADS = 128
+
+
+@cache
+def _shared_threads(process_id: int) -> ThreadPoolExecutor:
+    # asyncio's own pool is sized for computing; these threads mostly wait. A fork needs new ones.
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="sdax-hamilton")
+
+
+class Placement:
+    """Where one node's calls go."""
+
+    def __init__(self, node: Node, executors: Mapping[str, Executor]) -> None:
+        name = node.policy.executor
+        if name != THREAD and name not in executors:
+            raise ValueError(
+                f"Node {node.name!r} asks for executor {name!r}, which the Driver does not have."
+                f"{did_you_mean(name, [THREAD, *executors])} Pass "
+                f'Driver(..., executors={{{name!r}: ...}}), or use executor="thread".'
+            )
+        if node.is_async or (node.cleanup and node.cleanup.is_async):
+            what = "is async" if node.is_async else "has an async release"
+            raise ValueError(
+                f"Node {node.name!r} {what}, so it cannot run on executor {name!r}. "
+                "Make it a plain `def`, or remove executor=."
+            )
+        if (node.cleanup or node.fans_out) and name != THREAD:
+            raise ValueError(
+                f"Node {node.name!r} is a {'resource' if node.cleanup else 'Parallelizable'}, "
+                f'which must stay in this process. Use executor="thread" instead of {name!r}.'
+            )
+        self._node = node
+        self._executor = executors.get(name or THREAD)
+        self.is_remote = not isinstance(self._executor, ThreadPoolExecutor | None)
+
+    def refuse_to_send(self, resources: Iterable[str]) -> None:
+        """Raise `ValueError` if these resources would have to go to another process."""
+        for name in resources:
+            raise ValueError(
+                f"Node {self._node.name!r} runs on executor {self._node.policy.executor!r}, but "
+                f"takes {name!r}, a resource, which cannot leave this process. Read from it in "
+                'another node and pass the data, or use executor="thread".'
+            )
+
+    def offload(self, function: Function) -> Function:
+        """An async version of the function that runs it on the executor."""
+        name, timeout = self._node.name, self._node.policy.timeout
+
+        async def call_elsewhere(*args: Any, **kwargs: Any) -> Any:
+            call = partial(function, *args, **kwargs)
+            executor = self._executor or _shared_threads(os.getpid())
+            submit: Callable[[], Future[Any]]
+            if not self.is_remote:
+                submit = partial(executor.submit, contextvars.copy_context().run, timed, call)
+                return await _join(submit, "Node", name, timeout, may_withdraw=True)
+            from sdax_hamilton._runtime.call import pickling
+
+            submit = partial(pickling.submit, executor, self._node, call)
+            may_withdraw = pickling.knows_what_started(executor)
+            return await _join(submit, "Node", name, timeout, may_withdraw, pickling.unpack)
+
+        return call_elsewhere
+
+
+class OwnThread:
+    """The one thread, and the one context, for all the calls of a resource or a source."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        # A pool would refuse the release once the main thread has ended.
+        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name=f"thread of {name}", daemon=True).start()
+        self._context = contextvars.Context()
+        self._inherited = contextvars.Context()
+
+    async def call(self, kind: str, timeout: float | None, call: Callable[[], Any]) -> Any:
+        """Make the call there, and wait until it has ended."""
+        # What observers have set in the task since the last call must reach this one.
+        before, self._inherited = self._inherited, contextvars.copy_context()
+        for variable, value in self._inherited.items():
+            if variable not in before or before[variable] is not value:
+                self._context.run(variable.set, value)
+        submit = partial(self._submit, partial(self._context.run, timed, call))
+        return await _join(submit, kind, self._name, timeout, may_withdraw=False)
+
+    def end(self) -> None:
+        """Let the thread go."""
+        self._calls.put(None)
+
+    def _submit(self, call: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._calls.put((future, call))
+        return future
+
+    def _serve(self) -> None:
+        while request := self._calls.get():
+            try:
+                request[0].set_result(request[1]())
+            except BaseException as error:
+                request[0].set_exception(error)
+            del request
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    """The result and its seconds, measured where the call runs so that queueing does not count."""
+    started = time.monotonic()
+    return call(), time.monotonic() - started
+
+
+async def _join(
+    submit: Callable[[], Future[Any]],
+    kind: str,
+    name: str,
+    timeout: float | None,
+    may_withdraw: bool,
+    unpack: Callable[[Any], tuple[Any, float]] = lambda result: result,
+) -> Any:
+    """Submit a call and wait for its end, even if cancelled: it may be using a resource."""
+    loop = asyncio.get_running_loop()
+    waiters = Waiters(loop)
+    ended: list[bool] = []
+
+    def end() -> None:
+        ended.append(True)
+        waiters.wake()
+
+    future = submit()
+    future.add_done_callback(lambda _: loop.call_soon_threadsafe(end))
+    try:
+        cancelled = await waiters.until(
+            lambda: bool(ended), lambda _: may_withdraw and future.cancel()
+        )
+        if cancelled and future.cancelled():
+            raise asyncio.CancelledError
+        if future.exception() is not None:
+            raise future.exception()  # type: ignore[misc]  # `result` overlooks a falsy one.
+        value, took = unpack(future.result())
+    finally:
+        # The future holds the exception, whose traceback holds this frame.
+        future = None  # type: ignore[assignment]
+    if cancelled:
+        raise asyncio.CancelledError
+    if timeout is not None and took > timeout:
+        raise timed_out(kind, name, timeout)
+    return await value if type(value) is CoroutineType else value

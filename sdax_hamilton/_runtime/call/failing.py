@@ -1,0 +1,61 @@
+"""What becomes of an exception that has come out of a node's last layer."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step, Tolerance
+from sdax_hamilton._runtime.libraries.sdax_ import Halt
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton.errors import failures
+
+
+@dataclass(slots=True)
+class Missing:
+    """Takes the place of a value that a tolerated failure kept from being made."""
+
+    error: BaseException
+
+
+def handle_failure(run: Run, step: Step, error: BaseException) -> Missing | None:
+    """Give what takes the value's place if the run goes on, or `None` if it is stopping."""
+    name = step.node.name
+    if is_our_cancellation(run, error):
+        for hidden in failures(error):  # The node was running a plan of its own.
+            run.fail(name, hidden)
+    elif tolerates(step.tolerance, error):
+        run.doom(error)
+        return Missing(error)
+    else:
+        run.fail(name, error, dict(zip(step.keywords, step.fetch(run.values), strict=False)))
+    return None
+
+
+def is_our_cancellation(run: Run, error: BaseException) -> bool:
+    """Whether the run ended this call, as opposed to the call raising `CancelledError` itself."""
+    if isinstance(error, Halt):
+        return True
+    task = asyncio.current_task()
+    was_cancelled = task is not None and task.cancelling() > 0
+    return isinstance(error, asyncio.CancelledError) and run.stopping and was_cancelled
+
+
+def tolerates(tolerance: Tolerance, error: BaseException) -> bool:
+    """Whether every collector concerned takes this error in place of a value."""
+    return (
+        bool(tolerance)
+        and isinstance(error, Exception)
+        and all(isinstance(error, classes) for classes in tolerance)
+    )
+
+
+def skip_if_missing(step: Step) -> Around | None:
+    """The layer that passes a tolerated failure on, in place of calling what depends on it."""
+    return _skip_if_missing if step.tolerance else None
+
+
+async def _skip_if_missing(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    for argument in arguments:
+        if type(argument) is Missing:
+            return argument
+    return await inner(run, arguments)

@@ -1,0 +1,88 @@
+"""Decides whether a failed attempt is made again. SDAX then waits out the backoff."""
+
+import asyncio
+import logging
+import math
+import numbers
+from typing import Any
+
+from sdax_hamilton._policy import Policy
+from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
+from sdax_hamilton._runtime.libraries.sdax_ import RETRYABLE_BY_DEFAULT, Again, Halt
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton.errors import leaves
+
+# Retries are routine: a configured log shows them, but they do not fall back to stderr.
+_log = logging.getLogger("sdax_hamilton.retries")
+_log.addHandler(logging.NullHandler())
+
+
+class BrokenJudge(BaseExceptionGroup[BaseException]):
+    """An attempt's error, and what `retry_if` raised over it. No collector takes this group."""
+
+
+def ask_for_retry(step: Step) -> Around | None:
+    """The layer that raises `Again` in place of an error that is worth a retry."""
+    return _ask_for_retry if step.node.policy.retries else None
+
+
+def wait_before_retry(step: Step) -> Around | None:
+    """The layer that waits as long as `retry_if` said, once the attempt has let go of all."""
+    return _wait_before_retry if step.node.policy.retries else None
+
+
+def retry_wait(policy: Policy, what: str, number: int, error: BaseException) -> float | None:
+    """Seconds to wait on top of the backoff after attempt `number`, or `None` for no retry."""
+    final = (asyncio.CancelledError, KeyboardInterrupt, SystemExit)
+    if number > policy.retries or any(isinstance(leaf, final) for leaf in leaves(error)):
+        return None
+    if policy.retry_if:
+        try:
+            wait = _seconds(policy.retry_if(error), what)
+        except BaseException as broken:
+            raise BrokenJudge(f"retry_if of {what} failed", [error, broken]) from None
+    else:
+        classes = policy.retryable_exceptions or RETRYABLE_BY_DEFAULT
+        fits = isinstance(error, classes) or all(isinstance(e, classes) for e in leaves(error))
+        wait = 0.0 if fits else None
+    if wait is not None:
+        _log.warning(
+            "Retrying %s: attempt %d of %d raised %s: %s",
+            *(what, number, policy.retries + 1, type(error).__name__, error),
+        )
+    return wait
+
+
+async def _ask_for_retry(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    name, policy = step.node.name, step.node.policy
+    try:
+        return await inner(run, arguments)
+    except BaseException as error:
+        number = len(run.earlier_attempts(name)) + 1
+        wait = None if run.stopping else retry_wait(policy, f"node {name!r}", number, error)
+        if wait is None:
+            raise
+        run.set_earlier_attempts(name, (*run.earlier_attempts(name), error))
+        raise Again(wait) from None
+
+
+async def _wait_before_retry(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    try:
+        return await inner(run, arguments)
+    except Again as again:
+        if again.wait and not run.stopping:
+            await asyncio.sleep(again.wait)
+        if run.stopping:
+            raise Halt from None
+        raise
+
+
+def _seconds(answer: object, what: str) -> float | None:
+    is_number = isinstance(answer, numbers.Real) and not isinstance(answer, bool)
+    if is_number and math.isfinite(seconds := float(answer)):  # type: ignore[arg-type]
+        return max(seconds, 0.0)
+    if is_number or answer not in (True, False, None):
+        raise TypeError(
+            f"retry_if of {what} returned {answer!r}; it must return False, True or seconds."
+        )
+    return 0.0 if answer else None

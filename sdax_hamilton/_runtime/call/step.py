@@ -1,0 +1,65 @@
+"""A node that is ready to be called, and the shape of the layers around its call."""
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._types import Check
+
+Arguments = Sequence[Any]
+Fetch = Callable[[list[Any]], Arguments]
+Tolerance = Collection[tuple[type[BaseException], ...]]
+"""For each collector that a step feeds, the exceptions that it takes in place of a value."""
+
+Call = Callable[[Run, Arguments], Awaitable[Any]]
+"""Makes one attempt at a node: gives its value, or raises."""
+Around = Callable[["Step", Call, Run, Arguments], Awaitable[Any]]
+"""Does something before or after the inner call that it is given, or in place of it."""
+Layer = Callable[["Step"], Around | None]
+"""Is shown each step once, at `prepare`. Gives `None` for a step that does not need it."""
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A node, bound ahead of time to its arguments and checks."""
+
+    node: Node
+    slot: int
+    """Where its value goes in a run's list of values."""
+    keywords: tuple[str, ...]
+    fetch: Fetch
+    """Picks its arguments, in the order of `keywords`, from a run's values."""
+    function: Function
+    """Takes those arguments by position."""
+    check: Check | None
+    argument_checks: tuple[tuple[int, Check], ...]
+    tolerance: Tolerance
+
+    @property
+    def timeout(self) -> float | None:
+        """That of a call on the loop. An executor times its own calls, where they run."""
+        return None if self.node.policy.executor else self.node.policy.timeout
+
+    def check_result(self, value: object) -> None:
+        """Check the node's result, or one item of a fan-out's source."""
+        if self.check and not self.check.fits(value):
+            verb = "yielded" if self.node.fans_out else "returned"
+            raise TypeError(
+                f"Node {self.node.name!r} {verb} the wrong type: {self.check.explain(value)}. "
+                "Fix the value or the annotation, or prepare with check_outputs=False."
+            )
+
+
+def by_position(node: Node, keywords: Sequence[str], inner: Function, is_async: bool) -> Function:
+    """The node's call, with `inner` doing the work of its function, taking `keywords` in order."""
+    call = node.decorate(inner, is_async) if node.decorate else inner
+    if node.positional and not node.decorate and _leaves_no_gap(node, keywords):
+        return call
+    return lambda *arguments: call(**dict(zip(keywords, arguments, strict=False)))
+
+
+def _leaves_no_gap(node: Node, keywords: Sequence[str]) -> bool:
+    """Whether the needs that take their defaults all come last. `keywords` are the others."""
+    return not keywords or node.needs[len(keywords) - 1].source == keywords[-1]

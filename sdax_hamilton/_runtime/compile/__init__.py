@@ -1,0 +1,1 @@
+"""Selection, then steps, then segments, then one SDAX processor. Start at `compiler`."""

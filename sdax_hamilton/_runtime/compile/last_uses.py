@@ -1,0 +1,38 @@
+"""Works out after which step each computed value can be dropped, to free its memory."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from sdax_hamilton._graph.levels import Level
+from sdax_hamilton._runtime.compile.fusion import Group
+
+
+class LastUses(NamedTuple):
+    """The slots that a step is the last of its segment to read."""
+
+    alone: list[int]
+    shared: list[int]
+    """Those that other segments read too, so that a run has to count their readers down."""
+
+
+def find_last_uses(
+    level: Level, groups: Sequence[Group], slots: Mapping[str, int], kept: Collection[str]
+) -> tuple[dict[str, LastUses], dict[int, int]]:
+    """The last uses of each unit, and the number of segments that read each shared slot."""
+    last_readers = [
+        {read: name for name in group.names for read in level.depends[name]} for group in groups
+    ]
+    segments_reading = Counter(read for readers in last_readers for read in readers)
+    uses = {name: LastUses([], []) for name in level.units}
+    counts: dict[int, int] = {}
+    for readers in last_readers:
+        for read, name in readers.items():
+            if read in kept:
+                continue
+            if segments_reading[read] == 1:
+                uses[name].alone.append(slots[read])
+            else:
+                uses[name].shared.append(slots[read])
+                counts[slots[read]] = segments_reading[read]
+    return uses, counts

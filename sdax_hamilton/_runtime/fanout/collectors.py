@@ -1,0 +1,79 @@
+"""What the collectors of a fan-out accept, and what they have been given so far."""
+
+from collections import Counter
+from typing import Any
+
+from sdax_hamilton._graph.levels import FanOut
+from sdax_hamilton._runtime.call.failing import Missing, tolerates
+from sdax_hamilton._runtime.call.step import Tolerance
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._types import exception_classes
+from sdax_hamilton.acquisition import State
+from sdax_hamilton.errors import Failure, Holding
+
+
+class Collectors:
+    """The edges out of a fan-out's body."""
+
+    def __init__(self, fan_out: FanOut) -> None:
+        needs = [need for _, need in fan_out.collections]
+        self.names = [need.source for need in needs]
+        self.accepted = [
+            tuple(cls for hint in need.types for cls in exception_classes(hint)) for need in needs
+        ]
+        """For each, the exceptions that it takes in place of a value."""
+        self.tolerance = self._spread_upstream(fan_out) if any(self.accepted) else {}
+        """For each unit of the body, what the collectors that it feeds accept."""
+
+    def _spread_upstream(self, fan_out: FanOut) -> dict[str, Tolerance]:
+        body = fan_out.body
+        feeds: dict[str, set[tuple[type[BaseException], ...]]] = {n: set() for n in body.units}
+        for name, classes in zip(self.names, self.accepted, strict=True):
+            feeds.setdefault(name, set()).add(classes)
+        for name in reversed(list(body.units)):
+            for dependency in body.depends[name]:
+                feeds[dependency] |= feeds[name]
+        return dict(feeds)
+
+
+class Collected:
+    """What the items of one pass over a source have left behind."""
+
+    def __init__(self, collectors: Collectors) -> None:
+        self._accepted = collectors.accepted
+        self.lists: list[list[Any]] = [[] for _ in collectors.names]
+        self.failures: list[Failure] = []
+        """Those that no collector takes."""
+        self._holdings: list[Holding] = []
+        self._other_holdings: Counter[tuple[str, State]] = Counter()
+
+    def make_room(self) -> int:
+        """Keep a place for the next item, and return its position."""
+        for values in self.lists:
+            values.append(None)
+        return len(self.lists[0]) - 1
+
+    def take(self, item: Run) -> BaseException | None:
+        """Keep the values or the failures of an item that has closed, and return its error."""
+        failed = item.failures
+        error = item.doomed_by if item.error is None else item.error
+        values = [item.values[slot] for _, slot in item.program.result_slots]
+        if error is None and failed:  # Its nodes succeeded, but a release failed.
+            error = failed[0].exception
+            if len(failed) == 1 and tolerates(self._accepted, error):
+                values, failed = [Missing(error)] * len(values), []
+        for collected, value in zip(self.lists, values, strict=True):
+            collected[item.item[-1]] = value.error if type(value) is Missing else value
+        self.failures += failed
+        # A report lists the resources of items that failed, and only counts the rest.
+        for each in item.holdings():
+            if failed and not each.other_items:
+                self._holdings.append(each)
+            else:
+                self._other_holdings[each.name, each.state] += each.other_items or 1
+        return error
+
+    def holdings(self) -> list[Holding]:
+        """What became of the items' resources."""
+        others = self._other_holdings.items()
+        return self._holdings + [Holding(*key, other_items=count) for key, count in others]

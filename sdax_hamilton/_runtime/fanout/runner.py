@@ -1,0 +1,183 @@
+"""Runs a fan-out's body once for each item of its source, a bounded number at a time."""
+
+import asyncio
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+from sdax_hamilton._runtime.call.failing import is_our_cancellation, tolerates
+from sdax_hamilton._runtime.call.limits import Limits
+from sdax_hamilton._runtime.call.step import Arguments, Step
+from sdax_hamilton._runtime.fanout.collectors import Collected, Collectors
+from sdax_hamilton._runtime.fanout.source import END, Source
+from sdax_hamilton._runtime.libraries.sdax_ import Halt
+from sdax_hamilton._runtime.run.program import Program
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.waiting import SLICE, Waiters
+from sdax_hamilton.events import ItemEnded, ItemStarted
+
+_ITEMS_IN_FLIGHT = 64
+
+
+class Runner:
+    """What all the passes over one source share. To its level, a whole fan-out is one call."""
+
+    def __init__(
+        self, step: Step, body: Program, shares: Sequence[str], collectors: Collectors
+    ) -> None:
+        self.step = step
+        self.body = body
+        self.collectors = collectors
+        self._shared_slots = [body.slots[name] for name in shares]
+        policy = step.node.policy
+        is_limited = policy.concurrency or policy.rate
+        most = policy.concurrency or _ITEMS_IN_FLIGHT
+        self._limits = Limits(most, policy.rate) if is_limited else None
+
+    async def run(self, parent: Run, arguments: Arguments) -> list[list[Any]]:
+        """Run every item, and give a list for each collector."""
+        own = len(self.step.keywords)
+        template = self.body.blank_values()
+        for slot, value in zip(self._shared_slots, arguments[own:], strict=True):
+            template[slot] = value
+        limits = self._limits or Limits(_ITEMS_IN_FLIGHT, None)
+        return await _Pass(self, parent, limits, template).run(arguments[:own])
+
+
+class _Item(Run):
+    """A small run of the body, whose resources are released as it ends."""
+
+    def __init__(self, owner: "_Pass", body: Program, values: list[Any], position: int) -> None:
+        parent = owner.parent
+        super().__init__(body, values, parent.number, parent.listeners)
+        self.item = (*parent.item, position)
+        self._owner = owner
+        if parent.is_drill and parent.doomed_by:
+            self.doom(parent.doomed_by, as_drill=True)
+
+    def _on_stop(self) -> None:
+        if self.error is not None:
+            self._owner.stop(self.error)
+
+    def _on_close(self) -> None:
+        self._owner.end_item(self)
+        self.forget_failures()
+        del self._owner
+
+
+class _Pass:
+    """One pass over one source."""
+
+    def __init__(self, runner: Runner, parent: Run, limits: Limits, template: list[Any]) -> None:
+        self.parent = parent
+        self._body = runner.body
+        self._step = runner.step
+        self._name = runner.step.node.name
+        self._limits = limits
+        self._template = template
+        self._collected = Collected(runner.collectors)
+        self._in_flight: dict[_Item, None] = {}
+        self._error: BaseException | None = None
+        self._waiters = Waiters(parent.loop)
+
+    async def run(self, arguments: Arguments) -> list[list[Any]]:
+        parent, failures = self.parent, self._collected.failures
+        stop_listening = parent.call_on_failure(self.stop)
+        try:
+            await self._read(Source(self._step), arguments)
+            if self._error is None:
+                return self._collected.lists
+            # An enclosing fan-out's collectors may take the failure as that of their own item.
+            tolerance = self._step.tolerance
+            if parent.stopping or not all(tolerates(tolerance, f.exception) for f in failures):
+                raise Halt
+            failures.clear()
+            raise self._error
+        finally:
+            stop_listening()
+            parent.add_holdings(self._collected.holdings())
+            if failures:
+                parent.record(failures)
+                parent.stop(failures[0].exception)
+            failures.clear()
+            self._error = None
+
+    def stop(self, error: BaseException) -> None:
+        """Start no more items, stop those in flight, and fail the parent if it must fail."""
+        if self._error is None:
+            self._stop_items(error)
+            if not tolerates(self._step.tolerance, error):
+                self.parent.stop(error)
+
+    def end_item(self, item: _Item) -> None:
+        """The item has closed."""
+        item.emit(ItemEnded, self._name, self._collected.take(item))
+        del self._in_flight[item]
+        self._limits.leave()
+        if self._collected.failures:
+            self.stop(self._collected.failures[0].exception)
+        if not self._in_flight:
+            self._waiters.wake()
+
+    async def _read(self, source: Source, arguments: Arguments) -> None:
+        """Start the items. Whatever happens, all have closed before the source is closed."""
+        try:
+            await source.open(arguments)
+            await self._start_items(source)
+        except asyncio.CancelledError as cancellation:
+            if is_our_cancellation(self.parent, cancellation):
+                raise
+            if source.is_suspended():
+                self._stop_items(cancellation)
+                await self._wait_for_items()
+                await source.explain(cancellation)
+                raise
+            self.parent.fail(self._name, cancellation)
+            raise Halt from None
+        except BaseException as error:
+            self.stop(error)
+            raise
+        finally:
+            await self._wait_for_items()
+            try:
+                await source.close()
+            except BaseException as error:
+                if not is_our_cancellation(self.parent, error):
+                    self.parent.fail(self._name, error)
+
+    async def _start_items(self, source: Source) -> None:
+        pause_at = perf_counter() + SLICE
+        while self._error is None:
+            await self._limits.enter()
+            has_started = False
+            try:
+                value = await source.next() if self._error is None else END
+                if value is END or self._error is not None:
+                    return
+                self._step.check_result(value)
+                self._start_item(value)
+                has_started = True
+                del value
+            finally:
+                if not has_started:
+                    self._limits.leave()
+            if perf_counter() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = perf_counter() + SLICE
+
+    def _start_item(self, value: Any) -> None:
+        values = self._template.copy()
+        values[self._body.slots[self._name]] = value
+        item = _Item(self, self._body, values, self._collected.make_room())
+        self._in_flight[item] = None
+        item.emit(ItemStarted, self._name)
+        item.start()
+
+    def _stop_items(self, error: BaseException) -> None:
+        if self._error is None:
+            self._error = error
+            for item in list(self._in_flight):
+                item.stop(error)
+
+    async def _wait_for_items(self) -> None:
+        await self._waiters.until(lambda: not self._in_flight, self.stop)

@@ -1,0 +1,1 @@
+"""One module for each library whose private names or undocumented behaviour we rely on."""

@@ -1,0 +1,156 @@
+"""The only importer of SDAX, which schedules the segments and paces every retry.
+
+No exception of the user's may reach SDAX: it takes a `CancelledError` for success, and a
+`KeyboardInterrupt` that ends one of its tasks stops the event loop. So a job records what went
+wrong in its run, and raises only `Halt` or `Again`.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sdax
+
+from sdax_hamilton._policy import NO_POLICY, Policy
+from sdax_hamilton._runtime.waiting import Waiters
+
+RETRYABLE_BY_DEFAULT = (TimeoutError, ConnectionError, sdax.RetryableException)
+
+_MOST_WAVES_AT_ONE_DEPTH = 128
+
+
+class Halt(asyncio.CancelledError):
+    """Ends a job of a stopping run. SDAX then starts nothing that depends on it."""
+
+
+class Again(Exception):
+    """Asks SDAX for another attempt, `wait` seconds later than its backoff would."""
+
+    def __init__(self, wait: float) -> None:
+        self.wait = wait
+
+
+Work = Callable[[Any], Awaitable[None]]
+
+
+@dataclass(slots=True)
+class Job:
+    """One SDAX task: `function` gets the run, once the jobs at the positions `after` are done."""
+
+    function: Work
+    after: Collection[int] = ()
+    policy: Policy = NO_POLICY
+    inline: bool = False
+
+
+class Processor:
+    """An SDAX processor, built once and used by any number of runs at a time."""
+
+    def __init__(self, jobs: Sequence[Job], empty_job: Work | None = None) -> None:
+        """The jobs are in dependency order, which keeps SDAX's recursive cycle check shallow."""
+        jobs = _spread_out(jobs, empty_job) if empty_job else jobs
+        # SDAX starts a wave in order of name: let those that wait begin before those that block.
+        names = [position + job.inline * len(jobs) for position, job in enumerate(jobs)]
+        builder: Any = sdax.AsyncDagTaskProcessorBuilder()
+        for name, job in zip(names, jobs, strict=True):
+            call = sdax.TaskFunction(
+                job.function,
+                retries=job.policy.retries,
+                initial_delay=job.policy.initial_delay,
+                # With no delay to scale, a factor could only overflow.
+                backoff_factor=job.policy.backoff_factor if job.policy.initial_delay else 1.0,
+                retryable_exceptions=(Again,),
+            )
+            builder.add_task(sdax.AsyncTask(name, call), tuple(names[i] for i in job.after))
+        self._processor = builder.build()
+
+    async def process(self, context: object) -> None:
+        """Run the jobs. All are in SDAX's first phase, so its others need not be entered."""
+        phases = self._processor.open(context)
+        await phases.run_next()
+        phases.raise_failures()
+
+
+def _spread_out(jobs: Sequence[Job], empty_job: Work) -> list[Job]:
+    """Keep SDAX's build linear, by making the graph deeper where it is very wide.
+
+    SDAX calls the jobs that wait for the same set of jobs a wave, and its build is quadratic in
+    the number of waves at one depth. So we add a chain of gates, which are jobs that do nothing,
+    and make each wave that finds its depth full also wait for a gate that lies deeper.
+    """
+    spread: list[Job] = []
+    position_of: list[int] = []
+    depths: list[int] = []
+    gates: list[int] = []
+    placed: dict[frozenset[int], tuple[frozenset[int], int]] = {}
+    waves: dict[int, int] = defaultdict(int)
+    next_with_room: dict[int, int] = {}
+    for job in jobs:
+        wave = frozenset(job.after)
+        if wave not in placed:
+            after = frozenset(position_of[before] for before in wave)
+            natural = 1 + max((depths[before] for before in wave), default=-1)
+            depth = next_with_room.get(natural, natural)
+            while waves[depth] >= _MOST_WAVES_AT_ONE_DEPTH:
+                depth += 1
+            next_with_room[natural] = depth
+            waves[depth] += 1
+            if depth > natural:
+                while len(gates) < depth:
+                    spread.append(Job(empty_job, gates[-1:]))
+                    gates.append(len(spread) - 1)
+                after |= {gates[depth - 1]}
+            placed[wave] = after, depth
+        after, depth = placed[wave]
+        position_of.append(len(spread))
+        depths.append(depth)
+        spread.append(Job(job.function, after, job.policy, job.inline))
+    return spread
+
+
+class Backoff:
+    """SDAX's pauses between attempts, for attempts that must stay in their own task.
+
+    SDAX runs a stand-in job, which fails whenever the real attempt has. When SDAX calls the
+    stand-in again, the pause is over.
+    """
+
+    @staticmethod
+    def processor_for(policy: Policy) -> Processor:
+        """Build what every `Backoff` of one policy shares."""
+        return Processor([Job(Backoff._stand_in_for_attempt, policy=policy)])
+
+    def __init__(self, processor: Processor) -> None:
+        self._failures: asyncio.Queue[None] = asyncio.Queue()
+        self._may_start = asyncio.Event()
+        self._is_first = True
+        self._pacer = asyncio.ensure_future(processor.process(self))
+        self._pacer.add_done_callback(lambda _: self._may_start.set())
+
+    async def pause(self, extra: float) -> bool:
+        """Report a failed attempt, and wait for the next. False if the wait was cancelled."""
+        self._may_start.clear()
+        self._failures.put_nowait(None)
+        try:
+            if not self._pacer.done():
+                await self._may_start.wait()
+            await asyncio.sleep(extra)
+        except asyncio.CancelledError:
+            return False
+        return True
+
+    async def end(self) -> None:
+        """No more attempts are wanted."""
+        waiters = Waiters(self._pacer.get_loop())
+        self._pacer.add_done_callback(lambda _: waiters.wake())
+        self._pacer.cancel()
+        await waiters.until(self._pacer.done, lambda _: None)
+
+    async def _stand_in_for_attempt(self) -> None:
+        if not self._is_first:
+            self._may_start.set()
+        self._is_first = False
+        await self._failures.get()
+        raise Again(0)

@@ -1,0 +1,42 @@
+"""The standard library's private names. `tests/runtime/test_libraries.py` pins each one."""
+
+import asyncio
+import importlib
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+running_loop_or_none = asyncio._get_running_loop
+
+raw_signal = importlib.import_module("_signal")
+"""`signal` without its conversion of handlers to enums, which costs half as much as a small run."""
+
+
+def before_threads_are_joined(callback: Callable[..., object], *arguments: object) -> None:
+    """Like `atexit.register`, but called earlier, and before the thread pools refuse new work."""
+    # These hooks run last in, first out, so the pools must have registered theirs already.
+    import concurrent.futures.thread  # noqa: F401
+
+    threading._register_atexit(callback, *arguments)  # type: ignore[attr-defined]
+
+
+def is_loop_callback(frame: FrameType) -> bool:
+    """Whether this is where the event loop enters a task, so that outer frames are not its own."""
+    return frame.f_code.co_qualname == "Handle._run"
+
+
+def awaits(waiter: Any, task: Any, *, alone: bool = False) -> bool:
+    """Whether `waiter` is the task, or awaits it: directly, in `gather` or in `wait_for`.
+
+    With `alone`, a `gather` that has other children does not count.
+    """
+    awaited = getattr(waiter, "_fut_waiter", None)
+    if awaited is None:
+        return waiter is task
+    gathered = getattr(awaited, "_children", ())
+    if alone and len(gathered) > 1:
+        return False
+    # Python 3.11's `wait_for` makes a task, and gives it a callback that ends the wait.
+    ends = [each for callback, _ in task._callbacks or () for each in getattr(callback, "args", ())]
+    return awaited is task or task in gathered or any(each is awaited for each in ends)

@@ -1,0 +1,1 @@
+"""The life of one resource. Start at `holder`."""

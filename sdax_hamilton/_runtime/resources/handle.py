@@ -1,0 +1,138 @@
+"""Calls the user's code that acquires a resource, and the code that releases it."""
+
+from collections.abc import Awaitable, Sequence
+from dataclasses import FrozenInstanceError
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._runtime.call.executors import OwnThread
+from sdax_hamilton._runtime.call.step import by_position
+from sdax_hamilton._runtime.call.timeouts import call_within
+from sdax_hamilton._runtime.libraries.sdax_ import Backoff
+from sdax_hamilton._runtime.user_code import calls_user_code
+from sdax_hamilton._types import compile_check
+from sdax_hamilton.acquisition import Acquisition
+
+_SHUTDOWN = "The shutdown of"
+
+
+class Resource:
+    """What all the acquisitions of one node share."""
+
+    def __init__(self, node: Node) -> None:
+        assert node.cleanup is not None
+        self.node = node
+        self.task_name = f"holder of {node.name}"
+        self.cleanup = node.cleanup
+        self.check = compile_check(node.type if node.raw_type is None else node.raw_type)
+        self.is_async_manager = self.cleanup.shutdown is None and self.cleanup.is_async
+        self.backoff = (
+            Backoff.processor_for(self.cleanup.policy) if self.cleanup.policy.retries else None
+        )
+
+
+class Handle:
+    """One acquisition: it fills in the record, and keeps what the release will need."""
+
+    __slots__ = ("_manager", "_thread", "record", "resource")
+
+    def __init__(self, resource: Resource, record: Acquisition[Any]) -> None:
+        self.resource = resource
+        self.record = record
+        self._manager: Any = None
+        self._thread: OwnThread | None = None
+
+    def acquiring_call(self, keywords: Sequence[str]) -> Function:
+        """The node's call, made so that the raw result is recorded before a decorator sees it."""
+        node = self.resource.node
+        if self.resource.is_async_manager:
+            call = by_position(node, keywords, self._enter_async, True)
+        else:
+            call = by_position(node, keywords, self._acquire, node.is_async)
+        if node.policy.executor:
+            timeout = node.policy.timeout
+            return lambda *arguments: self._on_own_thread("Node", timeout, call, *arguments)
+        return call
+
+    def release(self) -> Awaitable[Any]:
+        """Call the shutdown, or leave the context manager."""
+        node, cleanup = self.resource.node, self.resource.cleanup
+        call: Function = cleanup.shutdown or (
+            self._leave_async if cleanup.is_async else self._leave
+        )
+        if node.policy.executor:
+            return self._on_own_thread(_SHUTDOWN, cleanup.policy.timeout, call, self.record)
+        return call_within(cleanup.policy.timeout, _SHUTDOWN, node.name, call, (self.record,))
+
+    def discard(self) -> None:
+        """Let go of everything, as a traceback may keep this object alive."""
+        if self._thread:
+            self._thread.end()
+        del self.record, self._manager, self._thread
+
+    @calls_user_code
+    def _acquire(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.record._state = "acquiring"
+        value = self.resource.node.function(*args, **kwargs)
+        if type(value) is CoroutineType:
+            return self._note_when_done(value)
+        if self.resource.cleanup.shutdown is None:
+            manager, value = value, value.__enter__()
+            self._manager = manager
+        return self._note(value)
+
+    @calls_user_code
+    async def _enter_async(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.record._state = "acquiring"
+        manager = self.resource.node.function(*args, **kwargs)
+        value = await manager.__aenter__()
+        self._manager = manager
+        return self._note(value)
+
+    @calls_user_code
+    async def _note_when_done(self, coroutine: Awaitable[Any]) -> Any:
+        return self._note(await coroutine)
+
+    def _note(self, value: Any) -> Any:
+        record = self.record
+        record._raw, record._has_value = value, True
+        record._is_valid = self.resource.check.fits(value)
+        return value
+
+    def _leave(self, record: Acquisition[Any]) -> None:
+        if self._manager is not None:
+            with _Thrown(record.error) as thrown:
+                self._manager.__exit__(*thrown)
+
+    async def _leave_async(self, record: Acquisition[Any]) -> None:
+        if self._manager is not None:
+            with _Thrown(record.error) as thrown:
+                await self._manager.__aexit__(*thrown)
+
+    def _on_own_thread(
+        self, kind: str, timeout: float | None, call: Function, *arguments: Any
+    ) -> Awaitable[Any]:
+        self._thread = self._thread or OwnThread(self.resource.node.name)
+        return self._thread.call(kind, timeout, partial(call, *arguments))
+
+
+class _Thrown:
+    """The arguments of `__exit__` for the run's error, whose traceback is restored afterwards.
+
+    Every context manager of the run gets the same exception, and each would add its frames to it.
+    """
+
+    def __init__(self, error: BaseException | None) -> None:
+        self._error = error
+        self._traceback = None if error is None else error.__traceback__
+
+    def __enter__(self) -> tuple[object, object, object]:
+        return None if self._error is None else type(self._error), self._error, self._traceback
+
+    def __exit__(self, _type: object, raised: BaseException | None, _frames: object) -> bool:
+        if self._error is not None:
+            self._error.with_traceback(self._traceback)
+        # contextlib resets the traceback too, in a way that a frozen dataclass refuses.
+        return isinstance(raised, FrozenInstanceError) and "__traceback__" in str(raised)

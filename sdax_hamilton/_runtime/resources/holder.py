@@ -1,0 +1,168 @@
+"""The task in which one attempt at a resource is acquired, held and released.
+
+Why a task of its own? A task group, a cancel scope or a context variable must be left in the task
+that entered it. The SDAX task that asks for the resource ends long before the release, and the
+caller's task may too, as a notebook cell's does. So the segment starts a holder, and waits only for
+its answer:
+
+    segment:  start a holder ... wait ... go on with the value
+    holder:          acquire ... answer ... wait until the `ReleaseQueue` says so ... release
+
+An acquisition that failed or was cancelled waits and is released like any other, since it may have
+got halfway. One that will be retried is released at once instead, and answers only afterwards.
+"""
+
+from collections.abc import Awaitable
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from sdax_hamilton._runtime.call.failing import handle_failure
+from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
+from sdax_hamilton._runtime.call.timeouts import call_within
+from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
+from sdax_hamilton._runtime.resources.handle import Handle, Resource
+from sdax_hamilton._runtime.resources.release import release
+from sdax_hamilton._runtime.run.program import UNSET
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.run.tasks import mark_inside, spawn
+from sdax_hamilton._runtime.waiting import Waiters
+from sdax_hamilton.acquisition import Acquisition
+from sdax_hamilton.errors import Failure, leaves
+from sdax_hamilton.events import Acquired
+
+
+def hold(step: Step) -> Around | None:
+    """The layer that moves the rest of a resource's call into a new holder."""
+    return partial(_call_in_holder, Resource(step.node)) if step.node.cleanup else None
+
+
+def acquire(step: Step, run: Run, arguments: Arguments) -> Awaitable[Any]:
+    """The centre of a resource's layers: call its function, and fill in its record."""
+    name = step.node.name
+    call = cast(Holder, run.releases.holders[name]).handle.acquiring_call(step.keywords)
+    return call_within(step.timeout, "Node", name, call, arguments)
+
+
+def count_as_started(run: Run, step: Step) -> None:
+    """Have a resource released although a layer has kept its function from being called."""
+    run.records[step.node.label]._state = "acquiring"
+
+
+async def _call_in_holder(
+    resource: Resource, step: Step, inner: Call, run: Run, arguments: Arguments
+) -> Any:
+    holder = Holder(run, step, Handle(resource, run.records[step.node.label]), inner)
+    await holder.until(holder.has_answered, holder.interrupt)
+    if holder.retry_after is not None:
+        raise Again(holder.retry_after)
+    if run.values[step.slot] is UNSET:
+        raise Halt
+    return run.values[step.slot]
+
+
+class Holder(Waiters):
+    """Acquires, waits and releases, all in one task and one context."""
+
+    retry_after: float | None = None
+    _answered = _may_release = _interrupted = False
+    _stand_in: Failure | None = None
+    """Recorded when the resource fails while it is held, until its release shows the real cause."""
+
+    def __init__(self, run: Run, step: Step, handle: Handle, inner: Call) -> None:
+        Waiters.__init__(self, run.loop)
+        self.handle = handle
+        self._run = run
+        self._name = step.node.name
+        self._task = spawn(self._live(step, inner), run, handle.resource.task_name)
+
+    def has_answered(self) -> bool:
+        """Whether the attempt is over."""
+        return self._answered
+
+    def interrupt(self, _cause: object) -> None:
+        """Cancel the acquisition if it is under way, but never a release between attempts."""
+        if not self._answered and self.retry_after is None and self._task.runs_user_code:
+            self._interrupted = True
+            self._task.interrupt()
+
+    def let_go(self, error: BaseException | None) -> None:
+        """Release now, with this as the record's `error`."""
+        self.handle.record._error = error
+        self._may_release = True
+        self.wake()
+
+    async def _live(self, step: Step, inner: Call) -> None:
+        run, record = self._run, self.handle.record
+        found: list[Failure] = []
+        self._task.runs_user_code = True
+        mark_inside(run, holding=True)
+        run.releases.enrol(self._name, self)
+        try:
+            try:
+                if not run.stopping:
+                    run.values[step.slot] = await inner(run, step.fetch(run.values))
+            except Again as again:
+                self.retry_after = again.wait
+            except BaseException as error:
+                run.values[step.slot] = handle_failure(run, step, error) or UNSET
+            if self._interrupted:
+                self._task.uncancel()
+            if record._state == "pending":  # Its function was never called.
+                return run.releases.withdraw(self._name)
+            self._report_held(record)
+            if self.retry_after is None:
+                self._answer()
+                await self.until(lambda: self._may_release, self._on_cancelled_while_held)
+            else:
+                run.releases.withdraw(self._name)
+                record._error = next(leaves(run.earlier_attempts(self._name)[-1]))
+            await release(run, self.handle, found)
+            self._after_release(record, found)
+        finally:
+            # An exception's traceback may hold this frame, which must then hold nothing else.
+            del record, self._task
+            found.clear()
+            self.handle.discard()
+            self._answer()
+
+    def _answer(self) -> None:
+        self._answered = True
+        self.wake()
+
+    def _report_held(self, record: Acquisition[Any]) -> None:
+        record._state = "held"
+        if self._run.listeners:
+            value_type = type(record._raw) if record.has_value else None
+            self._run.emit(Acquired, self._name, value_type, record.is_valid)
+
+    def _on_cancelled_while_held(self, _cancellation: object) -> None:
+        """The resource's own task group or timeout has cancelled this task.
+
+        It will say why only when it is left, and that must wait for what depends on it.
+        """
+        if self._run.error is None and not self._run.settled:
+            cause = RuntimeError(
+                f"Resource {self._name!r} failed while it was held: a task in its task group "
+                "crashed, or its cancel scope or timeout fired."
+            )
+            self._stand_in = self._run.fail(self._name, cause)
+
+    def _after_release(self, record: Acquisition[Any], found: list[Failure]) -> None:
+        run, stand_in, self._stand_in = self._run, self._stand_in, None
+        if stand_in and (found or run.cancellation) and stand_in in run.failures:
+            run.record([replace(each, phase="run", inputs={}) for each in found], stand_in)
+            found = []
+        run.record(found)
+        record._state = "release failed" if found else "released"
+        if found:
+            run.releases.blame(self._name, found[0].exception)
+        if self.retry_after is None:
+            run.released(self._name)
+        elif found:  # The retry is called off, so the attempt's error is the node's failure.
+            *earlier, last = run.earlier_attempts(self._name)
+            run.set_earlier_attempts(self._name, earlier)
+            run.fail(self._name, last)
+            self.retry_after = None
+        else:
+            run.renew_record(record._name)

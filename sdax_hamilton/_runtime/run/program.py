@@ -1,0 +1,39 @@
+"""What `prepare` makes for a run to execute."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sdax_hamilton._graph.levels import Level
+from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._graph.versions import Version
+from sdax_hamilton._runtime.libraries.sdax_ import Work
+
+RUN_SLOT = 0
+"""The slot in which a run keeps itself, so that it can be fetched like any argument."""
+UNSET = object()
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class Program:
+    """All that the runs of one level share: of a whole plan, or of a fan-out's body."""
+
+    selection: Selection
+    level: Level
+    compute: Work
+    """Takes a run, and calls every node."""
+    segment_count: int
+    slots: Mapping[str, int]
+    """A run keeps its values in a list. This is the position of each."""
+    result_slots: Sequence[tuple[str, int]]
+    """The outputs of a plan, or what is collected from an item."""
+    readers: dict[int, int]
+    """For each slot that several segments read, how many do."""
+    labels: tuple[str, ...]
+    """The users' names for the resources."""
+    raises_first: bool
+    versions: Mapping[str, Version]
+
+    def blank_values(self) -> list[Any]:
+        """A list with every slot unset."""
+        return [UNSET] * (len(self.slots) + 1)

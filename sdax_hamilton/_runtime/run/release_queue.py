@@ -1,0 +1,101 @@
+"""Tells each holder when to release."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from sdax_hamilton._graph.release_order import ReleaseOrder
+
+
+class Waiting(Protocol):
+    """A resource's holder."""
+
+    def let_go(self, error: BaseException | None) -> None:
+        """Release now, with this as the record's `error`."""
+
+
+class ReleaseQueue:
+    """The progress of one run through its `ReleaseOrder`, a graph of numbered points.
+
+    There is one rule: a point goes once it is due and every point above it has gone. The end of a
+    run makes all points due, and `scope.release` makes some of them due.
+    """
+
+    __slots__ = ("_blame", "_blockers", "_order", "_top", "due", "gone", "holders")
+
+    def __init__(self, order: ReleaseOrder) -> None:
+        self._order = order
+        self._blockers = list(map(len, order.above))
+        self._top = len(self._blockers) - 1
+        self._blame: dict[int, BaseException] = {}
+        self.holders: dict[str, Waiting] = {}
+        """Those that are acquiring or have acquired, and are not yet released."""
+        self.due: dict[int, BaseException | None] = {}
+        """The verdict for each point that is to go. Once given, it stays."""
+        self.gone: set[int] = set()
+
+    @property
+    def complete(self) -> bool:
+        """Whether every point has gone."""
+        return len(self.gone) == len(self._blockers)
+
+    def enrol(self, name: str, holder: Waiting) -> None:
+        """A holder begins to acquire."""
+        self.holders[name] = holder
+
+    def withdraw(self, name: str) -> None:
+        """That holder has nothing to keep, so the queue need not wait for it."""
+        del self.holders[name]
+
+    def staying(self) -> Iterator[tuple[int, str]]:
+        """The point and name of each resource that is held and not due, dependents first."""
+        while self._top in self.due:
+            self._top -= 1
+        for point in range(self._top, -1, -1):
+            name = self._order.resource_at[point]
+            if name and name in self.holders and point not in self.due:
+                yield point, name
+
+    def start(self, points: Iterable[int] | None, verdict: BaseException | None) -> None:
+        """Make the points due, or all of them. They must include every point above them."""
+        ready = []
+        for point in range(self._top, -1, -1) if points is None else points:
+            if point not in self.due:
+                self.due[point] = verdict
+                if not self._blockers[point]:
+                    ready.append(point)
+        self._let_go(ready)
+
+    def finish(self, name: str) -> None:
+        """A holder has released."""
+        del self.holders[name]
+        self._let_go(self._pass(self._order.point_of[name]))
+
+    def blame(self, name: str, failure: BaseException) -> None:
+        """Make a failed release the `error` of the resources beneath it, if they have none."""
+        self._blame.setdefault(self._order.point_of[name], failure)
+
+    def forget_errors(self) -> None:
+        """Their tracebacks lead back to the run, in a cycle that would keep it alive."""
+        self._blame.clear()
+        self.due = dict.fromkeys(self.due)
+
+    def _let_go(self, ready: list[int]) -> None:
+        for point in ready:
+            holder = self.holders.get(self._order.resource_at[point] or "")
+            if holder is None:
+                ready.extend(self._pass(point))
+            else:
+                verdict = self.due[point]
+                holder.let_go(self._blame.get(point) if verdict is None else verdict)
+
+    def _pass(self, point: int) -> list[int]:
+        """Mark the point as gone, and return those that may go now."""
+        self.gone.add(point)
+        ready = []
+        for lower in self._order.beneath[point]:
+            if point in self._blame:
+                self._blame.setdefault(lower, self._blame[point])
+            self._blockers[lower] -= 1
+            if not self._blockers[lower] and lower in self.due:
+                ready.append(lower)
+        return ready

@@ -1,0 +1,293 @@
+"""The state machine of a run, which is one pass over a program.
+
+    PENDING --start--> RUNNING --every node succeeded--> OPEN (only for a block or a scope)
+                          |                               |
+                          +------------ stop -------------+
+                                         |
+                                      CLOSING   1. Nodes, the block and borrowers end or unwind.
+                                         |      2. The verdict is *settled*, and releases start.
+                                       CLOSED
+
+`error` is the verdict: `None` for a success. Until it is settled, the first error to arrive
+replaces a success. After that nothing changes it, or half of a commit could become a rollback. So
+if the caller is cancelled during a release, `stop` does nothing: the releases finish as they
+began, and the caller gets its cancellation when the run has closed (see `callers`).
+
+Every change is a plain method call, made by whoever noticed its cause. No task drives cleanup, so
+there is none whose cancellation could leave cleanup half done. Other modules read a run's fields,
+but change them only through its methods, and only on its loop's thread.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from sdax_hamilton._frames import without_our_frames
+from sdax_hamilton._phase import RunPhase
+from sdax_hamilton._runtime.run.program import RUN_SLOT, UNSET, Program
+from sdax_hamilton._runtime.run.release_queue import ReleaseQueue
+from sdax_hamilton._runtime.run.tasks import GuardedTask, mark_inside, spawn
+from sdax_hamilton.acquisition import Acquisition
+from sdax_hamilton.errors import Failure, Holding, leaves
+from sdax_hamilton.events import Event, Observer
+
+_log = logging.getLogger("sdax_hamilton")
+
+_PENDING, _RUNNING, _OPEN, _CLOSING, _CLOSED = RunPhase
+
+
+class Run:
+    """What a plan's run and a fan-out's item have in common."""
+
+    item: tuple[int, ...] = ()
+    """Its position in each enclosing fan-out."""
+    phase = _PENDING
+    computing = True
+    """Until every node has finished or unwound."""
+    stopping = False
+    """From `CLOSING` on. It is read between any two nodes, so it is kept ready."""
+    settled = False
+    error: BaseException | None = None
+    cancellation: BaseException | None = None
+    """What the caller is to get because the run was aborted or interrupted."""
+    doomed_by: BaseException | None = None
+    """What the resources get as their `error` even if the run ends well."""
+    is_drill = False
+    _task: GuardedTask | None = None
+    _has_begun = False
+
+    def __init__(
+        self, program: Program, values: list[Any], number: int, listeners: list[Observer]
+    ) -> None:
+        self.program = program
+        self.values = values
+        self.number = number
+        self.listeners = listeners
+        self.loop = asyncio.get_running_loop()
+        self.failures: list[Failure] = []
+        self.records: dict[str, Acquisition[Any]] = {}
+        self._retried: dict[str, tuple[BaseException, ...]] = {}
+        self._item_holdings: list[Holding] = []
+        self._on_failure: list[Callable[[BaseException], None]] = []
+        self._segments_left = program.segment_count
+        self._readers_left = program.readers.copy()
+        if program.labels:
+            self.records = {label: Acquisition(label) for label in program.labels}
+            self.releases = ReleaseQueue(program.level.release)
+
+    @property
+    def closed(self) -> bool:
+        """Whether cleanup has drained."""
+        return self.phase is _CLOSED
+
+    # From one phase to the next.
+
+    def start(self) -> None:
+        """Begin to call the nodes, in a task of the run's own."""
+        if not self.stopping:
+            self.phase = _RUNNING
+        self.values[RUN_SLOT] = self
+        self._task = spawn(self._compute(), self, "sdax-hamilton run")
+
+    def stop(self, error: BaseException | None) -> None:
+        """Begin to end, with the error as the verdict unless there is one already."""
+        if self.settled or self.error is not None or (self.stopping and error is None):
+            return
+        was_stopping, self.stopping, self.phase, self.error = self.stopping, True, _CLOSING, error
+        # A loop that is not running is being shut down, and has cancelled the nodes itself.
+        is_live = self.computing and self._has_begun and self.loop.is_running()
+        if self._task and is_live and not was_stopping:
+            self._task.interrupt()
+        if error is not None:
+            for callback in self._on_failure:
+                callback(error)
+        self._on_stop()
+        self.advance()
+
+    def cancel(self, cancellation: BaseException) -> None:
+        """Stop, and have the caller get this exception, unless an earlier one is on its way."""
+        if not self.closed:
+            self.expect_cancellation(cancellation)
+            self.stop(self.cancellation)
+
+    def expect_cancellation(self, cancellation: BaseException) -> None:
+        """The part of `cancel` that is safe in a signal handler."""
+        if self.cancellation is None:
+            self.cancellation = cancellation
+
+    def abort(self, reason: str) -> None:
+        """End as a cancellation does."""
+        self.cancel(asyncio.CancelledError(f"The run was aborted: {reason}."))
+
+    def advance(self) -> None:
+        """Settle the verdict and start the releases, if nothing uses the resources any more."""
+        if self.stopping and not (self.settled or self.computing or self._is_in_use()):
+            self.settled = True
+            if self.program.labels:
+                self.releases.start(None, self.doomed_by if self.error is None else self.error)
+            self._close_if_drained()
+
+    def release_now(self, points: Iterable[int]) -> None:
+        """Release a part of the resources as a success, while the run goes on."""
+        if not self.stopping:
+            self.releases.start(points, self.doomed_by)
+
+    def released(self, name: str) -> None:
+        """A holder has finished its release, well or not."""
+        if name in self.releases.holders:
+            self.releases.finish(name)
+            self._on_release()
+            self._close_if_drained()
+
+    # Failures. Recording one does not stop the run.
+
+    def record(self, failures: Iterable[Failure], replacing: Failure | None = None) -> None:
+        """Keep failures for the caller: last, or in the place of one that stood in for them."""
+        at = len(self.failures) if replacing is None else self.failures.index(replacing)
+        self.failures[at : at + 1] = failures
+
+    def fail(
+        self, node: str, error: BaseException, inputs: Mapping[str, Any] | None = None
+    ) -> Failure:
+        """Record a node's exception, or each one in it if it is a group, and stop."""
+        earlier = self.earlier_attempts(node)
+        found = [
+            Failure(node, "run", without_our_frames(leaf), inputs or {}, self.item, earlier)
+            for leaf in leaves(error)
+        ]
+        self.record(found)
+        self.stop(found[0].exception)
+        return found[0]
+
+    def doom(self, error: BaseException, *, as_drill: bool = False) -> None:
+        """Carry on, but let nothing commit. In a drill, that holds for the items too."""
+        self.is_drill |= as_drill
+        if self.doomed_by is None:
+            self.doomed_by = error
+
+    def call_on_failure(self, callback: Callable[[BaseException], None]) -> Callable[[], None]:
+        """Have the callback hear at once if the run fails, until the result is called."""
+        self._on_failure.append(callback)
+        return lambda: self._on_failure.remove(callback)
+
+    def earlier_attempts(self, name: str) -> tuple[BaseException, ...]:
+        """What the node's attempts so far have raised."""
+        return self._retried.get(name, ())
+
+    def set_earlier_attempts(self, name: str, errors: Sequence[BaseException]) -> None:
+        """A retry of the node has been decided on, or called off."""
+        self._retried[name] = tuple(errors)
+
+    # Values and resources.
+
+    def end_segment(self) -> None:
+        """Every step of a segment has its value."""
+        self._segments_left -= 1
+
+    def count_reads(self, slots: Iterable[int]) -> None:
+        """A segment is done with these values: drop those that no other needs."""
+        readers = self._readers_left
+        for slot in slots:
+            readers[slot] -= 1
+            if not readers[slot]:
+                self.values[slot] = None
+
+    def finished_results(self) -> dict[str, Any]:
+        """The outputs that have a value. They are gone once the run has closed."""
+        values = self.values
+        return {n: values[at] for n, at in self.program.result_slots if values[at] is not UNSET}
+
+    def plain_results(self) -> dict[str, Any]:
+        """The finished outputs that are of use after cleanup."""
+        return {}
+
+    def renew_record(self, label: str) -> None:
+        """Give a resource a blank record for its next attempt."""
+        self.records[label] = Acquisition(label)
+
+    def add_holdings(self, holdings: Iterable[Holding]) -> None:
+        """Keep what became of the resources of items, which have closed."""
+        self._item_holdings += holdings
+
+    def holdings(self) -> list[Holding]:
+        """The state of each resource, for a report."""
+        own = [Holding(label, record.state, self.item) for label, record in self.records.items()]
+        return own + self._item_holdings
+
+    def emit(self, kind: Callable[..., Event], *details: object) -> None:
+        """Tell the listeners, if there are any. One that fails changes nothing."""
+        if self.listeners:
+            event = kind(self.number, self.loop.time(), self.item, *details)
+            for listener in self.listeners:
+                try:
+                    listener(event)
+                except (KeyboardInterrupt, SystemExit) as interrupt:
+                    # Ctrl-C can land in an observer as well as in a node.
+                    if not any(type(each.exception) is type(interrupt) for each in self.failures):
+                        self.fail("(observer)", interrupt)
+                except BaseException:
+                    _log.exception("Observer %r failed on %s.", listener, type(event).__name__)
+
+    def forget_failures(self) -> None:
+        """Their tracebacks lead back here, in a cycle that would keep every value alive."""
+        self.failures, self.records = [], {}
+        self.error = self.cancellation = self.doomed_by = None
+
+    async def _compute(self) -> None:
+        self._has_begun = True
+        mark_inside(self, holding=False)
+        try:
+            if not self.stopping:
+                await self.program.compute(self)
+        except asyncio.CancelledError as ours:
+            # In older Pythons, a task group's frame keeps this exception in a cycle.
+            ours.with_traceback(None)
+        except (Exception, BaseExceptionGroup) as error:
+            self.fail("(unknown)", error)
+        except (KeyboardInterrupt, SystemExit) as from_signal:
+            # A signal handler raised this inside SDAX. If that ended one of its tasks, the loop
+            # has stopped and raised it already, and its shutdown has aborted this run.
+            if self.cancellation is None:
+                self.fail("(unknown)", from_signal)
+        self.computing = False
+        if self._segments_left and not self.stopping:
+            self.fail("(unknown)", asyncio.CancelledError("A node cancelled its own task."))
+        if self.stopping:
+            self.advance()
+        elif not self._stays_open():
+            self.stop(None)
+        else:
+            self.phase = _OPEN
+            if lingering := self._on_open():
+                await lingering
+
+    def _close_if_drained(self) -> None:
+        if self.settled and (not self.program.labels or self.releases.complete):
+            self.phase = _CLOSED
+            self._on_close()
+            self.values.clear()
+            self._retried.clear()
+            self._task = None
+            if self.program.labels:
+                self.releases.forget_errors()
+
+    # What a plan's run and an item each add.
+
+    def _stays_open(self) -> bool:
+        return False
+
+    def _is_in_use(self) -> bool:
+        return False
+
+    def _on_open(self) -> Awaitable[None] | None:
+        """The resources stay held. May return something for the run's task to await."""
+
+    def _on_stop(self) -> None:
+        """The run has begun to stop, or an ending that was a success has become a failure."""
+
+    def _on_release(self) -> None:
+        """One more resource has gone."""
+
+    def _on_close(self) -> None:
+        """Cleanup has drained. The values are dropped next."""

@@ -1,0 +1,87 @@
+"""What the runtime relies on in other libraries, beyond their documentation."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from sdax_hamilton._runtime.libraries import anyio_, stdlib
+from sdax_hamilton._runtime.libraries.sdax_ import Halt, Job, Processor
+from sdax_hamilton._runtime.user_code import outward_from
+
+
+def run_script(code):
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+async def test_the_running_loop_is_found_without_an_exception():
+    assert stdlib.running_loop_or_none() is asyncio.get_running_loop()
+    assert await asyncio.to_thread(stdlib.running_loop_or_none) is None
+
+
+def test_the_raw_signal_module_gives_the_same_handler():
+    assert stdlib.raw_signal.getsignal(signal.SIGINT) == signal.getsignal(signal.SIGINT)
+
+
+def test_the_early_exit_hook_can_still_use_a_pool_and_end_a_thread():
+    code = """
+import threading, concurrent.futures as futures
+from sdax_hamilton._runtime.libraries.stdlib import before_threads_are_joined
+done = threading.Event()
+threading.Thread(target=lambda: print(done.wait(20))).start()
+before_threads_are_joined(lambda: futures.ThreadPoolExecutor().submit(done.set))
+"""
+    assert run_script(code) == "True\n"
+
+
+async def test_the_frame_that_enters_a_task_is_recognised():
+    frames = list(outward_from(sys._getframe()))
+    assert sum(map(stdlib.is_loop_callback, frames)) == 1
+
+
+@pytest.mark.parametrize(
+    "how", [lambda task: task, asyncio.gather, lambda t: asyncio.wait_for(t, 9)]
+)
+async def test_one_task_is_seen_to_await_another(how):
+    async def wait():
+        await how(awaited)
+
+    awaited, other = (asyncio.create_task(asyncio.sleep(0.01)) for _ in range(2))
+    waiter = asyncio.create_task(wait())
+    await asyncio.sleep(0)
+    assert (stdlib.awaits(waiter, awaited), stdlib.awaits(waiter, other)) == (True, False)
+    await asyncio.gather(waiter, other)
+
+
+async def test_a_cancel_scope_is_known_by_its_message():
+    with anyio.move_on_after(0), pytest.raises(asyncio.CancelledError) as caught:
+        await asyncio.sleep(9)
+    assert anyio_.is_from_cancel_scope(caught.value.args[0])
+
+
+def test_nesting_leaves_asyncio_run_alone():
+    code = """
+import asyncio
+from sdax_hamilton._runtime.libraries.nest_asyncio_ import allow_nesting
+loop, before = asyncio.new_event_loop(), asyncio.run
+allow_nesting(loop)
+async def outer():
+    return loop.run_until_complete(asyncio.sleep(0, "nested"))
+print(loop.run_until_complete(outer()), asyncio.run is before)
+"""
+    assert run_script(code) == "nested True\n"
+
+
+async def test_sdax_starts_nothing_after_a_job_that_halts():
+    async def halt(log):
+        raise Halt
+
+    async def note(log):
+        log.append("ran")
+
+    log = []
+    await Processor([Job(halt), Job(note, [0]), Job(note)]).process(log)
+    assert log == ["ran"]
