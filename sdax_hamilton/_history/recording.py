@@ -3,14 +3,12 @@
 from asyncio import CancelledError
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
 
 from sdax_hamilton import events
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._history.tracks import Item, NodeHistory, NodeState, ResourceHistory
 from sdax_hamilton._phase import RunPhase
 from sdax_hamilton._plain_text import describe, one_line
-
 
 
 @dataclass(slots=True)
@@ -85,9 +83,9 @@ class History:
             case events.ReleaseEnded():
                 self._release_ended(event)
             case events.RunStarted():
-                self.started, self.phase = event.time, "running"
+                self.started, self.phase = event.time, RunPhase.RUNNING
             case events.RunOpened():
-                self.opened, self.phase = event.time, "open"
+                self.opened, self.phase = event.time, RunPhase.OPEN
             case events.RunStopping():
                 self._run_stopping(event)
             case events.RunEnded():

@@ -183,10 +183,11 @@ def test_a_plan_overlaps_itself_on_one_loop_after_another_with_one_processor(mon
         ["filled"],
     )
     used = set()
-    original = sdax.AsyncDagTaskProcessor.open
+    phases = sdax.sdax_core.PhaseContext
+    original = phases._run_pre_phase
     monkeypatch.setattr(sdax.AsyncDagTaskProcessorBuilder, "build", None)
     monkeypatch.setattr(
-        sdax.AsyncDagTaskProcessor, "open", lambda p, run: used.add(id(p)) or original(p, run)
+        phases, "_run_pre_phase", lambda phase: used.add(id(phase.analysis)) or original(phase)
     )
 
     async def overlap():

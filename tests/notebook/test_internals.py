@@ -1,15 +1,11 @@
 """Pins the private names of IPython and ipykernel that we use, and our one way into the runtime."""
 
 import inspect
-import re
-from pathlib import Path
 
 import ipykernel
 import pytest
 from ipykernel.kernelbase import Kernel
 from IPython.core.interactiveshell import InteractiveShell
-
-import sdax_hamilton
 
 
 def test_a_terminal_empties_its_namespace_in_atexit_once():

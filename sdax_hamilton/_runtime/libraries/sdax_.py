@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sdax
+from sdax.sdax_core import PhaseContext, _ExecutionContext
 
 from sdax_hamilton._policy import NO_POLICY, Policy
 from sdax_hamilton._runtime.waiting import Waiters
@@ -64,13 +65,18 @@ class Processor:
                 retryable_exceptions=(Again,),
             )
             builder.add_task(sdax.AsyncTask(name, call), tuple(names[i] for i in job.after))
-        self._processor = builder.build()
+        self._analysis = builder.build().analysis
 
     async def process(self, context: object) -> None:
-        """Run the jobs. All are in SDAX's first phase, so its others need not be entered."""
-        phases = self._processor.open(context)
-        await phases.run_next()
-        phases.raise_failures()
+        """Run the jobs.
+
+        All are in the first of SDAX's three phases, so we enter that one directly. Its public
+        `open` would copy the table of tasks for each run, and prepare the other two.
+        """
+        analysis = self._analysis
+        phase: Any = PhaseContext(_ExecutionContext(context), analysis, analysis.tasks)
+        await phase._run_pre_phase()
+        phase.raise_failures()
 
 
 def _spread_out(jobs: Sequence[Job], empty_job: Work) -> list[Job]:

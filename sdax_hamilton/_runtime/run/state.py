@@ -45,8 +45,6 @@ class Run:
     phase = _PENDING
     computing = True
     """Until every node has finished or unwound."""
-    stopping = False
-    """From `CLOSING` on. It is read between any two nodes, so it is kept ready."""
     settled = False
     error: BaseException | None = None
     cancellation: BaseException | None = None
@@ -65,6 +63,8 @@ class Run:
         self.number = number
         self.listeners = listeners
         self.loop = asyncio.get_running_loop()
+        self.stopping = False
+        """From `CLOSING` on. It is read between any two nodes, so it is kept ready."""
         self.failures: list[Failure] = []
         self.records: dict[str, Acquisition[Any]] = {}
         self._retried: dict[str, tuple[BaseException, ...]] = {}
