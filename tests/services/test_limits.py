@@ -10,7 +10,7 @@ import pytest
 
 from sdax_hamilton import Driver, execution
 from tests.flows import build
-from tests.model.clock import on_virtual_clock
+from tests.model.clock import VirtualLoop, on_virtual_clock
 from tests.services.helpers import only_failure
 
 
@@ -139,6 +139,36 @@ def test_a_rate_finer_than_uvloops_timers_is_not_exceeded():
     plan, starts = timed_node(rate=4000)
     uvloop.run(at_once(plan, 801))
     assert starts[-1] - starts[0] >= 0.19
+
+
+class CoarseLoop(VirtualLoop):
+    """As on Windows before Python 3.13: the clock ticks slowly, and timers fire a tick early."""
+
+    TICK = 1 / 64
+
+    def __init__(self):
+        super().__init__()
+        self._clock_resolution = self.TICK
+
+    def time(self):
+        return self.now // self.TICK * self.TICK
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+@pytest.mark.parametrize("rate", [10, 100, 300])
+def test_a_rate_holds_on_a_clock_that_ticks_slowly(rate, is_busy):
+    plan, starts = timed_node(rate=rate)
+
+    async def keep_the_loop_awake():
+        while is_busy:
+            asyncio.get_running_loop().now += 0.0002
+            await asyncio.sleep(0)
+
+    with asyncio.Runner(loop_factory=CoarseLoop) as runner:
+        other_work = runner.get_loop().create_task(keep_the_loop_awake())
+        runner.run(at_once(plan, 2 * rate + 1))
+        other_work.cancel()
+    assert starts[-1] - starts[0] == pytest.approx(2, abs=2 * CoarseLoop.TICK)
 
 
 class Refused(Exception):

@@ -16,7 +16,10 @@ from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton.events import AttemptQueued
 
 _TIMER_SLACK = 0.002
-"""Seconds by which a loop's timer may be early or late."""
+"""Seconds by which a start may be early."""
+_COARSEST_TICK = 0.016
+"""Windows' timers go in steps this long. A start that is no later than this does not put off the
+next ones, or no rate above 64 could be reached there."""
 
 
 def limit(step: Step) -> Around | None:
@@ -81,7 +84,10 @@ class _Pace:
             due = min(max(self._next_start, arrived), latest)
             if (delay := due - clock()) > 0:
                 await asyncio.sleep(delay)
-            self._next_start = max(due, clock() - _TIMER_SLACK) + self._interval
+            # asyncio fires a timer as soon as it is due within one tick of the clock.
+            while (delay := due - clock()) > _TIMER_SLACK:
+                await asyncio.sleep(delay)
+            self._next_start = max(due, clock() - _COARSEST_TICK) + self._interval
         finally:
             self._head_of_line.give_back()
 
