@@ -148,7 +148,7 @@ def _direction(picture: Picture) -> str:
 
 def _text(text: str, size: int, colour: str, tag: str = "") -> str:
     # Graphviz expands `\N` and the like, even inside markup.
-    markup = escaped(text, _MOST_CHARACTERS).replace("\\", "\\\\").replace("&#x27;", "'") or " "
+    markup = str(escaped(text, _MOST_CHARACTERS)).replace("\\", "\\\\") or " "
     markup = f"<{tag}>{markup}</{tag}>" if tag else markup
     return f'<font point-size="{size}" color="{colour}">{markup}</font>'
 

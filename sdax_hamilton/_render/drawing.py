@@ -10,7 +10,7 @@ from typing import Any
 
 import graphviz
 
-from sdax_hamilton._render.style import escaped, panel
+from sdax_hamilton._render.style import panel, tag
 
 _LAYOUT = """\
 import sys, pygraphviz
@@ -40,10 +40,13 @@ def image_html(svg: str, description: str) -> str:
     points = re.findall(r'<svg width="(\d+)pt" height="(\d+)', svg[:1000])[0]
     width, height = (int(each) * 4 / 3 for each in points)
     # With its size given, the page does not jump while a repainted image loads.
-    image = (
-        f'<img alt="{escaped(description)}" width="{width:.0f}" height="{height:.0f}" '
-        f'style="max-width:100%;min-width:{width * _SMALLEST_SCALE:.0f}px;height:auto;margin:0" '
-        f'src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}">'
+    image = tag(
+        "img",
+        alt=description,
+        width=f"{width:.0f}",
+        height=f"{height:.0f}",
+        style=f"max-width:100%;min-width:{width * _SMALLEST_SCALE:.0f}px;height:auto;margin:0",
+        src=f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}",
     )
     return panel("graph", image, "overflow:auto;max-height:900px")
 

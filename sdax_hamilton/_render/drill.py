@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdax_hamilton._plain_text import describe, one_line
-from sdax_hamilton._render.style import MONO, escaped, panel, state_pill, table
+from sdax_hamilton._render.style import MONO, div, escaped, panel, state_pill, table
 from sdax_hamilton._wording import counted, listing
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def report_text(report: "CleanupReport") -> str:
 
 def report_html(report: "CleanupReport") -> str:
     """The same as a table."""
-    markup = f"<div>{state_pill('done' if report.ok else 'failed', _summary(report))}</div>"
+    markup = div("", state_pill("done" if report.ok else "failed", _summary(report)))
     if rows := _rows(report):
         styles = (f"{MONO};font-weight:bold", "", "", "")
         cells = (zip(styles, (escaped(text, 400) for text in row), strict=True) for row in rows)

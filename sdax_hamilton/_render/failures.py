@@ -7,7 +7,7 @@ from typing import get_args
 from sdax_hamilton._plain_text import describe, one_line
 from sdax_hamilton._render import tracebacks
 from sdax_hamilton._render.outline import Branch, Line, Piece, as_html, as_text, line_html
-from sdax_hamilton._render.style import RED, panel
+from sdax_hamilton._render.style import RED, div, panel
 from sdax_hamilton._wording import counted, first_few
 from sdax_hamilton.acquisition import NoValidValue, NoValue
 from sdax_hamilton.errors import Failure, Holding, Phase, Report, report_of
@@ -28,7 +28,7 @@ def report_text(report: Report) -> str:
 
 def report_html(report: Report) -> str:
     """For a notebook."""
-    verdict = f'<div style="font-size:14px;margin-bottom:4px">{line_html(_summary(report))}</div>'
+    verdict = div("font-size:14px;margin-bottom:4px", line_html(_summary(report)))
     frame = (
         f"padding:8px 12px;border-left:3px solid {RED};border-radius:4px;"
         f"background-color:{RED.tint(0.06)}"

@@ -1,9 +1,10 @@
 """A tree of styled lines, and its two forms: text, and HTML that collapses."""
 
-import html
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
+
+from markupsafe import Markup
 
 from sdax_hamilton._render import style
 from sdax_hamilton._render.style import AMBER, FAINT, GREEN, GREY, MONO, RED, pill, span
@@ -49,24 +50,24 @@ def _text_lines(branches: list[Branch], indent: str) -> Iterator[str]:
             yield from _text_lines(branch.children, indent + "  ")
 
 
-def as_html(branches: list[Branch]) -> str:
+def as_html(branches: list[Branch]) -> Markup:
     """Nested `<details>`, which need no script."""
-    return "".join(map(_branch_html, branches))
+    return style.joined(map(_branch_html, branches))
 
 
-def line_html(line: Line) -> str:
+def line_html(line: Line) -> Markup:
     """One line, with no element around it."""
-    return "".join(_piece_html(tone, html.escape(text)) for tone, text in line)
+    return style.joined(_piece_html(tone, text) for tone, text in line)
 
 
 def _branch_html(branch: Branch) -> str:
     title = line_html(branch.title)
     if not branch.children:
-        return f'<div style="{style.WRAPS}">{title}</div>'
+        return style.div(style.WRAPS, title)
     return style.collapsible(title, as_html(branch.children), is_open=branch.show == "open")
 
 
-def _piece_html(tone: Tone, markup: str) -> str:
+def _piece_html(tone: Tone, text: str) -> str:
     if tone in _PILLS:
-        return pill(_PILLS[tone], markup)
-    return span(_STYLES[tone], markup) if tone in _STYLES else markup
+        return pill(_PILLS[tone], text)
+    return span(_STYLES[tone], text) if tone in _STYLES else text

@@ -2,11 +2,18 @@
 
 HTML has inline styles only, since an untrusted notebook drops the rest. Text takes the page's
 colour, and backgrounds are translucent tints, so one document suits a light and a dark theme.
+
+Build HTML only with these functions. They escape every plain `str`, so a forgotten escape shows as
+stray angle brackets and never runs. An f-string turns `Markup` back into a plain `str`.
 """
 
-import html
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import LiteralString
+
+from markupsafe import Markup, escape
 
 from sdax_hamilton._plain_text import SHORT, one_line
 
@@ -68,9 +75,31 @@ WRAPS = "white-space:pre-wrap;overflow-wrap:break-word"
 _CELL = f"padding:3px 10px 3px 0;text-align:left;vertical-align:top;border-bottom:{RULE}"
 
 
-def escaped(text: str, most: int = SHORT) -> str:
-    """Users' text, made safe for HTML content, an attribute, or a Graphviz label."""
-    return html.escape(one_line(text, most))
+def escaped(text: str, most: int = SHORT) -> Markup:
+    """Users' text, made short and printable, and safe for HTML or a Graphviz label."""
+    return escape(one_line(text, most))
+
+
+def joined(parts: Iterable[str], between: str = "") -> Markup:
+    """The parts one after another. As everywhere here, whatever is not `Markup` is escaped."""
+    return escape(between).join(parts)
+
+
+def tag(name: LiteralString, *children: str, **attributes: str | None) -> Markup:
+    """An element. `class_` gives `class`, `data_node` gives `data-node`, and `None` nothing."""
+    written = joined(
+        Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value)
+        for key, value in attributes.items()
+        if value is not None
+    )
+    end = Markup("" if name == "img" else f"</{name}>")
+    return Markup("<{}{}>{}{}").format(name, written, joined(children), end)
+
+
+def node_key(name: str) -> str:
+    """What stands for a node in `data-node` and in the explorer: short, whatever its name."""
+    digest = hashlib.blake2s(name.encode(errors="backslashreplace"), digest_size=6)
+    return digest.hexdigest()
 
 
 def marked(state: str) -> str:
@@ -78,50 +107,83 @@ def marked(state: str) -> str:
     return f"{STATES[state][0]} {state}"
 
 
-def span(style: str, markup: str) -> str:
-    """Style some markup."""
-    return f'<span style="{style}">{markup}</span>'
+def span(style: str, *children: str) -> Markup:
+    """Styled text or markup."""
+    return tag("span", *children, style=style)
 
 
-def pill(colour: Colour, markup: str) -> str:
+def div(style: str, *children: str) -> Markup:
+    """The same, as a block."""
+    return tag("div", *children, style=style or None)
+
+
+def pill(colour: Colour, *children: str) -> Markup:
     """A small rounded label."""
     shape = "padding:1px 8px;border-radius:10px;white-space:nowrap"
-    return span(f"{shape};background-color:{colour.tint(0.18)}", markup)
+    return span(f"{shape};background-color:{colour.tint(0.18)}", *children)
 
 
-def state_pill(state: str, words: str | None = None) -> str:
+def state_pill(state: str, words: str | None = None) -> Markup:
     """The state's mark and colour, with its name or other words."""
     mark, colour = STATES[state]
-    return pill(colour, f"{span(f'color:{colour}', mark)} {words or state}")
+    return pill(colour, span(f"color:{colour}", mark), " ", words or state)
 
 
-def panel(kind: str, markup: str, style: str = "") -> str:
+def panel(kind: str, content: str, style: str = "") -> Markup:
     """The outermost element of a view. Its classes stop MathJax from reading `$` as maths."""
-    return (
-        f'<div class="sdax-{kind} tex2jax_ignore mathjax_ignore" '
-        f'style="font-size:13px;line-height:1.6;text-align:left;{style}">{markup}</div>'
+    return tag(
+        "div",
+        content,
+        class_=f"sdax-{kind} tex2jax_ignore mathjax_ignore",
+        style=f"font-size:13px;line-height:1.6;text-align:left;{style}",
     )
 
 
-def collapsible(title: str, markup: str, *, is_open: bool) -> str:
+def exportable(content: Markup, text: str) -> Markup:
+    """A whole output, which shows as `text` in an HTML export that was sanitised.
+
+    JupyterLab's export does that by default. It drops every style, and spells out as raw text any
+    tag outside a short list. Its own style sheet hides the class `anchor-link`. So without our two
+    inline styles, the content is hidden and the text shows.
+    """
+    look = "display:block;color:inherit;text-decoration:none"
+    shown = tag("a", content, class_="anchor-link", style=look)
+    return shown + tag("pre", text, class_="tex2jax_ignore mathjax_ignore", style="display:none")
+
+
+def collapsible(title: str, content: str, *, is_open: bool) -> Markup:
     """An indented section that the reader can fold, with no script and no kernel."""
-    return (
-        f"<details{' open' * is_open}>"
-        f'<summary style="cursor:pointer;display:list-item;{WRAPS}">{title}</summary>'
-        f'<div style="margin:0 0 2px 4px;padding-left:14px;border-left:{RULE}">{markup}</div>'
-        "</details>"
+    return tag(
+        "details",
+        tag("summary", title, style=f"cursor:pointer;display:list-item;{WRAPS}"),
+        div(f"margin:0 0 2px 4px;padding-left:14px;border-left:{RULE}", content),
+        open="" if is_open else None,
     )
 
 
-def table(headings: Iterable[str], rows: Iterable[Iterable[tuple[str, str]]]) -> str:
-    """A table whose cells are each some extra style and some markup."""
+def table(
+    headings: Iterable[str], rows: Iterable[Iterable[tuple[str, str]]], nodes: Iterable[str] = ()
+) -> Markup:
+    """A table whose cells are each some extra style and some content.
+
+    `nodes` names the node of each row, so that a click on the row can choose it in the explorer.
+    """
     look = f"{_CELL};{FAINT};font-weight:normal;{NO_WRAP}"
-    head = "".join(f'<th style="{look}">{heading}</th>' for heading in headings)
-    cells = ("".join(f'<td style="{_CELL};{s}">{markup}</td>' for s, markup in r) for r in rows)
-    body = "".join(f'<tr style="background:transparent">{row}</tr>' for row in cells)
-    return (
-        '<table style="margin:6px 0 0 0;border-collapse:collapse;table-layout:auto;font-size:13px">'
-        f'<thead style="border:none"><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    head = tag("tr", *(tag("th", heading, style=look) for heading in headings))
+    body = (
+        tag(
+            "tr",
+            *(tag("td", content, style=f"{_CELL};{extra}") for extra, content in row),
+            style="background:transparent",
+            data_node=node and node_key(node),
+        )
+        for row, node in zip(rows, chain(nodes, repeat(None)), strict=False)
+    )
+    return tag(
+        "table",
+        tag("thead", head, style="border:none"),
+        tag("tbody", *body),
+        style="margin:6px 0 0 0;border-collapse:collapse;table-layout:auto;font-size:13px",
     )
 
 

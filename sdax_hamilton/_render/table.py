@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from sdax_hamilton._history import History, NodeHistory, NodeState, ResourceHistory, Track
 from sdax_hamilton._plain_text import one_line
 from sdax_hamilton._render import style
@@ -45,7 +47,7 @@ def table_html(history: History, now: float) -> str:
     state, words = _phase(history)
     nodes = history.node_states()
     parts = [
-        f"<div>{state_pill(state, f'<b>{words}</b>')} &nbsp;{_bar(nodes, len(history.nodes))}"
+        f"<div>{state_pill(state, style.tag('b', words))} &nbsp;{_bar(nodes, len(history.nodes))}"
         f" &nbsp;{escaped(_progress(history, nodes, now))}</div>"
     ]
     for state, name, words in _activity(history, now):
@@ -65,7 +67,7 @@ def table_html(history: History, now: float) -> str:
         listed = _table(history, rest[:_MOST_FOLDED], now)
         cut = f" (the first {_MOST_FOLDED} are listed)" if len(rest) > _MOST_FOLDED else ""
         parts.append(style.collapsible(_summary(history, rest) + cut, listed, is_open=False))
-    return style.panel("table", "".join(parts), "padding:4px 0;overflow:auto")
+    return style.panel("table", Markup("".join(parts)), "padding:4px 0;overflow:auto")
 
 
 def table_text(history: History, now: float) -> str:
@@ -108,7 +110,7 @@ def _bar(nodes: Counter[NodeState], total: int) -> str:
     if not total:
         return ""
     shares = sorted((_BAR_ORDER.index(s), s, n / total) for s, n in nodes.items() if s != "waiting")
-    parts = "".join(
+    parts = style.joined(
         span(f"float:left;height:6px;width:{share:.2%};background-color:{STATES[state][1]}", "")
         for _, state, share in shares
     )
@@ -235,7 +237,7 @@ def _yes_or_no(answer: bool) -> str:
 
 
 def _table(history: History, names: list[str], now: float) -> str:
-    return style.table(_HEADINGS, (_cells(_row(history, name, now)) for name in names))
+    return style.table(_HEADINGS, (_cells(_row(history, name, now)) for name in names), names)
 
 
 def _cells(row: _Row) -> list[tuple[str, str]]:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import one_line
 from sdax_hamilton._render import style
@@ -77,7 +79,7 @@ class Timeline:
         )
         return style.panel(
             "timeline",
-            f"<div><b>{self._title}</b>{self._legend_html()}</div>{chart}",
+            Markup(f"<div><b>{self._title}</b>{self._legend_html()}</div>{chart}"),
             "padding:4px 0;min-width:560px;max-width:1100px;max-height:720px;overflow:auto",
         )
 
@@ -90,7 +92,7 @@ class Timeline:
         return "".join(cells)
 
     def _legend_html(self) -> str:
-        keys = [
+        keys: list[str] = [
             span(f"display:inline-block;vertical-align:middle;width:18px;{_box(look)}", look.mark)
             + f" {kind}"
             for kind, look in _LOOKS.items()
@@ -116,7 +118,7 @@ class Timeline:
         return "".join(ticks + cuts)
 
     def _lane_html(self, lane: Lane, height: int, margin: float) -> str:
-        name = style.escaped(lane.name, 32)
+        name: str = style.escaped(lane.name, 32)
         name = f"<b>{_CRITICAL} {name}</b>" if lane.is_critical else name
         side = "position:absolute;white-space:nowrap"
         bars = "".join(self._bar_html(lane, bar, height) for bar in _layered(lane))

@@ -13,7 +13,7 @@ class Page(HTMLParser):
     def __init__(self, markup):
         super().__init__()
         self.tags, self.attributes, self.text = [], [], ""
-        self.feed(markup)
+        self.feed(str(markup))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)

@@ -30,6 +30,7 @@ def close(acquired: Acquisition[Odd]) -> None:
     raise error from Unprintable()
 close.__name__ = Odd.__name__
 """
+ATTRIBUTES = {"class", "style", "title", "open", "data-node"}
 TEXTS = {
     "markup": ("<script>alert(1)</script><b>", None),
     "quotes": ('"\' onload="x" ]]> -->', None),
@@ -55,7 +56,7 @@ async def test_it_stays_text(text, spelled):
         page = Page(markup)
         assert spelled in page.text
         assert "script" not in page.tags
-        assert {key for key, _ in page.attributes} <= {"class", "style", "title", "open"}
+        assert {key for key, _ in page.attributes} <= ATTRIBUTES
         assert len(markup.encode()) < 20_000
     for plain in (str(tree), table_text(history, 0), str(chart)):
         assert spelled in plain

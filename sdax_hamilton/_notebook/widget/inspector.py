@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import ipywidgets
+from markupsafe import Markup
 
 from sdax_hamilton._notebook.widget import markup
 from sdax_hamilton._notebook.widget.cell_displays import Display
@@ -156,7 +157,9 @@ class Inspector(Display, View):
         tab = self._tab
         if tab == "Graph" and self.watch.history.is_recorded:
             self._ask_for_layout()
-        self._output.change(self._pages[tab], value=_UNBOUNDED * (tab in _CHARTS) + self._page(tab))
+        self._output.change(
+            self._pages[tab], value=Markup(_UNBOUNDED) * (tab in _CHARTS) + self._page(tab)
+        )
 
     def _page(self, tab: str) -> str:
         history, now = self.watch.history, self.watch.now()

@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from markupsafe import Markup
+
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import describe, one_line
@@ -27,7 +29,7 @@ def held(run: RunView) -> list[str]:
 
 def names(each: Iterable[str], most: int = _MOST_NAMES) -> str:
     """Users' names in code type, cutting a long list short."""
-    return first_few((span(MONO, escaped(name, 60)) for name in each), most)
+    return Markup(first_few((span(MONO, escaped(name, 60)) for name in each), most))
 
 
 def remark(words: str) -> str:
@@ -37,16 +39,18 @@ def remark(words: str) -> str:
 
 def title(outputs: Iterable[str], aside: str = "", notice: str = "") -> str:
     """What the run computes. `aside` is markup, and `notice` a refusal."""
-    line = f"<b>{names(outputs, 4)}</b>{span(f'{FAINT};margin-left:12px', aside)}"
+    line = f"<b>{names(outputs, 4)}</b>{span(f'{FAINT};margin-left:12px', Markup(aside))}"
     warning = f'<div style="color:{RED}">{escaped(notice)}</div>' if notice else ""
-    return panel("title", line + warning, "padding:3px 0")
+    return panel("title", Markup(line + warning), "padding:3px 0")
 
 
 def scope_line(outputs: Iterable[str], run: RunView | None) -> str:
     """A line of `%scopes`. A run that has closed is `None`."""
     holding = f"holding {names(resources, 6)}" if run and (resources := held(run)) else ""
     line = f"{state_pill(run.phase if run else 'closed')} &nbsp;<b>{names(outputs, 4)}</b>"
-    return panel("scope", line + span(f"{FAINT};margin-left:12px", holding), "padding:3px 0")
+    return panel(
+        "scope", Markup(line) + span(f"{FAINT};margin-left:12px", Markup(holding)), "padding:3px 0"
+    )
 
 
 def scope_text(outputs: Iterable[str], run: RunView | None) -> str:
@@ -68,11 +72,11 @@ def resource(history: History, name: str, error: str | None, value: str = "") ->
         "used by": names(dict.fromkeys(users)) or "no node",
         "waiting for": _waiting_for(history, name),
         "policy": escaped(" · ".join(policy_notes(node.policy))),
-        "shutdown": span(MONO, escaped(shutdown_name(node))) + rules + _source(node),
+        "shutdown": span(MONO, shutdown_name(node)) + Markup(rules + _source(node)),
         "value": value and _code(value),
     }
     looks = f"border:none;{FAINT};{style.NO_WRAP}", "border:none"
-    cells = (zip(looks, row, strict=True) for row in rows.items() if row[1])
+    cells = (zip(looks, map(Markup, row), strict=True) for row in rows.items() if row[1])
     return panel("resource", style.table((), cells), "padding:4px 0")
 
 
@@ -86,7 +90,7 @@ def value_of(record: Acquisition[Any]) -> str:
 
 def sections(pages: Mapping[str, str], expanded: str | None = None) -> str:
     """Pages that fold, and need neither a kernel nor a script."""
-    return "".join(
+    return style.joined(
         style.collapsible(escaped(heading, 60), page, is_open=heading == expanded)
         for heading, page in pages.items()
     )
