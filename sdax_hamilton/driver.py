@@ -76,6 +76,7 @@ class Driver:
         check_outputs: bool = True,
         within: Mapping[str, Any] | None = None,
         errors: Literal["group", "first"] = "group",
+        keep_going: bool = False,
     ) -> PreparedPlan:
         """Do all the planning for these outputs, once.
 
@@ -91,6 +92,9 @@ class Driver:
                 computed, and never released by this plan.
             errors: `"first"` raises the first failure as itself, with the rest in
                 [`failures`][sdax_hamilton.failures], instead of in a group.
+            keep_going: Let a failure stop only what depends on it. The other branches and items
+                run to their end; then nothing outside an item commits, and all the failures are
+                raised together.
 
         Raises:
             TypeError: An argument, a config value or a borrowed value is of the wrong type.
@@ -103,6 +107,8 @@ class Driver:
             raise ValueError(f'errors must be "group" or "first", not {errors!r}.')
         if check_outputs not in (True, False):
             raise TypeError(f"check_outputs must be True or False, not {check_outputs!r}.")
+        if keep_going not in (True, False):
+            raise TypeError(f"keep_going must be True or False, not {keep_going!r}.")
         lender = _lender(within)
         lent = on_offer(lender) if lender else {}
         check_names(self._graph, outputs, optional, overridden, lent)
@@ -111,7 +117,7 @@ class Driver:
         check_selection(selection)
         return PreparedPlan(
             self._graph,
-            Setting(selection, check_outputs, errors == "first", self._executors),
+            Setting(selection, check_outputs, errors == "first", self._executors, keep_going),
             self._observers,
             Loan(lender, self._graph, selection) if lender else None,
         )

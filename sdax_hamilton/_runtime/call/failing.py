@@ -1,20 +1,13 @@
 """What becomes of an exception that has come out of a node's last layer."""
 
 import asyncio
-from dataclasses import dataclass
 from typing import Any
 
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step, Tolerance
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
+from sdax_hamilton._runtime.run.program import Missing
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton.errors import failures
-
-
-@dataclass(slots=True)
-class Missing:
-    """Takes the place of a value that a tolerated failure kept from being made."""
-
-    error: BaseException
 
 
 def handle_failure(run: Run, step: Step, error: BaseException) -> Missing | None:
@@ -27,7 +20,10 @@ def handle_failure(run: Run, step: Step, error: BaseException) -> Missing | None
         run.doom(error)
         return Missing(error)
     else:
-        run.fail(name, error, dict(zip(step.keywords, step.fetch(run.values), strict=False)))
+        inputs = dict(zip(step.keywords, step.fetch(run.values), strict=False))
+        if goes_on_after(step, error):
+            return Missing(run.fail_later(name, error, inputs).exception, is_tolerated=False)
+        run.fail(name, error, inputs)
     return None
 
 
@@ -49,13 +45,20 @@ def tolerates(tolerance: Tolerance, error: BaseException) -> bool:
     )
 
 
+def goes_on_after(step: Step, error: BaseException) -> bool:
+    """Whether `keep_going` applies. An interrupt or a cancellation stops everything even so."""
+    return step.keeps_going and isinstance(error, Exception)
+
+
 def skip_if_missing(step: Step) -> Around | None:
-    """The layer that passes a tolerated failure on, in place of calling what depends on it."""
-    return _skip_if_missing if step.tolerance else None
+    """The layer that passes a failure on, in place of calling what depends on it."""
+    return _skip_if_missing if step.tolerance or step.keeps_going else None
 
 
 async def _skip_if_missing(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
-    for argument in arguments:
-        if type(argument) is Missing:
+    for position, argument in enumerate(arguments):
+        # A fan-out's last arguments are for its items, which may have work that needs none.
+        if type(argument) is Missing and (argument.is_tolerated or position < len(step.keywords)):
+            run.doom(argument.error)
             return argument
     return await inner(run, arguments)

@@ -36,6 +36,8 @@ class Step:
     check: Check | None
     argument_checks: tuple[tuple[int, Check], ...]
     tolerance: Tolerance
+    keeps_going: bool
+    """Whether the run goes on after a failure that no collector takes."""
 
     @property
     def timeout(self) -> float | None:

@@ -10,7 +10,6 @@ from sdax_hamilton._graph.model import Function, Need, Node
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._graph.versions import version_of
 from sdax_hamilton._runtime.call.executors import Placement
-from sdax_hamilton._runtime.call.failing import Missing
 from sdax_hamilton._runtime.call.step import Call, Fetch, Layer, Step, Tolerance, by_position
 from sdax_hamilton._runtime.compile.fusion import fuse
 from sdax_hamilton._runtime.compile.last_uses import find_last_uses
@@ -19,7 +18,7 @@ from sdax_hamilton._runtime.compile.segment import Segment, gate
 from sdax_hamilton._runtime.fanout.collectors import Collectors
 from sdax_hamilton._runtime.fanout.runner import Runner
 from sdax_hamilton._runtime.libraries.sdax_ import Job, Processor
-from sdax_hamilton._runtime.run.program import RUN_SLOT, Program
+from sdax_hamilton._runtime.run.program import RUN_SLOT, Missing, Program
 from sdax_hamilton._types import Check, compile_check, follows
 
 
@@ -31,6 +30,7 @@ class Setting:
     check_outputs: bool
     raises_first: bool
     executors: Mapping[str, Executor]
+    keeps_going: bool = False
     added_layers: Sequence[Layer] = ()
 
 
@@ -108,6 +108,7 @@ class _Compiler:
             compile_check(node.type) if checks else None,
             self._argument_checks(needs) if checks else (),
             self._tolerance.get(node.name, ()),
+            self._setting.keeps_going,
         )
         fan_out = self._fan_out(step, unit) if isinstance(unit, FanOut) else None
         return CallPath(step, self._layers, fan_out)

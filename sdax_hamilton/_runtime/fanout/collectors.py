@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from sdax_hamilton._graph.levels import FanOut
-from sdax_hamilton._runtime.call.failing import Missing, tolerates
+from sdax_hamilton._runtime.call.failing import tolerates
 from sdax_hamilton._runtime.call.step import Tolerance
+from sdax_hamilton._runtime.run.program import UNSET, Missing
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._types import exception_classes
 from sdax_hamilton.acquisition import State
@@ -42,6 +43,8 @@ class Collected:
     def __init__(self, collectors: Collectors) -> None:
         self._accepted = collectors.accepted
         self.lists: list[list[Any]] = [[] for _ in collectors.names]
+        self._spoiled: dict[int, Missing] = {}
+        """What stands for each list that lacks the value of an item, by its position."""
         self.failures: list[Failure] = []
         """Those that no collector takes."""
         self._holdings: list[Holding] = []
@@ -60,10 +63,15 @@ class Collected:
         values = [item.values[slot] for _, slot in item.program.result_slots]
         if error is None and failed:  # Its nodes succeeded, but a release failed.
             error = failed[0].exception
-            if len(failed) == 1 and tolerates(self._accepted, error):
-                values, failed = [Missing(error)] * len(values), []
-        for collected, value in zip(self.lists, values, strict=True):
-            collected[item.item[-1]] = value.error if type(value) is Missing else value
+            is_tolerated = len(failed) == 1 and tolerates(self._accepted, error)
+            values = [Missing(error, is_tolerated)] * len(values)
+            failed = [] if is_tolerated else failed
+        for position, value in enumerate(values):
+            if error is not None and value is UNSET:
+                value = Missing(error, is_tolerated=False)
+            if type(value) is Missing and not value.is_tolerated:
+                self._spoiled.setdefault(position, value)
+            self.lists[position][item.item[-1]] = value.error if type(value) is Missing else value
         self.failures += failed
         # A report lists the resources of items that failed, and only counts the rest.
         for each in item.holdings():
@@ -72,6 +80,10 @@ class Collected:
             else:
                 self._other_holdings[each.name, each.state] += each.other_items or 1
         return error
+
+    def results(self) -> list[Any]:
+        """For each collector its list, or what tells it not to run."""
+        return [self._spoiled.get(position, values) for position, values in enumerate(self.lists)]
 
     def holdings(self) -> list[Holding]:
         """What became of the items' resources."""

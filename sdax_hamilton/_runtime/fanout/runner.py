@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
-from sdax_hamilton._runtime.call.failing import is_our_cancellation, tolerates
+from sdax_hamilton._runtime.call.failing import goes_on_after, is_our_cancellation, tolerates
 from sdax_hamilton._runtime.call.limits import Limits
 from sdax_hamilton._runtime.call.step import Arguments, Step
 from sdax_hamilton._runtime.fanout.collectors import Collected, Collectors
@@ -57,7 +57,7 @@ class _Item(Run):
 
     def _on_stop(self) -> None:
         if self.error is not None:
-            self._owner.stop(self.error)
+            self._owner.note_failure(self.error)
 
     def _on_close(self) -> None:
         self._owner.end_item(self)
@@ -85,12 +85,13 @@ class _Pass:
         stop_listening = parent.call_on_failure(self.stop)
         try:
             await self._read(Source(self._step), arguments)
-            if self._error is None:
-                return self._collected.lists
             # An enclosing fan-out's collectors may take the failure as that of their own item.
-            tolerance = self._step.tolerance
-            if parent.stopping or not all(tolerates(tolerance, f.exception) for f in failures):
+            is_tolerated = all(tolerates(self._step.tolerance, f.exception) for f in failures)
+            if self._error is None and not (failures and is_tolerated):
+                return self._collected.results()
+            if parent.stopping or not is_tolerated:
                 raise Halt
+            self._error = failures[0].exception if self._error is None else self._error
             failures.clear()
             raise self._error
         finally:
@@ -98,7 +99,9 @@ class _Pass:
             parent.add_holdings(self._collected.holdings())
             if failures:
                 parent.record(failures)
-                parent.stop(failures[0].exception)
+                parent.doom(failures[0].exception)
+                if self._error is not None:
+                    parent.stop(failures[0].exception)
             failures.clear()
             self._error = None
 
@@ -109,13 +112,18 @@ class _Pass:
             if not tolerates(self._step.tolerance, error):
                 self.parent.stop(error)
 
+    def note_failure(self, error: BaseException) -> None:
+        """An item or the source has failed."""
+        if not goes_on_after(self._step, error):
+            self.stop(error)
+
     def end_item(self, item: _Item) -> None:
         """The item has closed."""
         item.emit(ItemEnded, self._name, self._collected.take(item))
         del self._in_flight[item]
         self._limits.leave()
-        if self._collected.failures:
-            self.stop(self._collected.failures[0].exception)
+        for failure in item.failures if self._collected.failures else ():
+            self.note_failure(failure.exception)
         if not self._in_flight:
             self._waiters.wake()
 
@@ -135,7 +143,7 @@ class _Pass:
             self.parent.fail(self._name, cancellation)
             raise Halt from None
         except BaseException as error:
-            self.stop(error)
+            self.note_failure(error)
             raise
         finally:
             await self._wait_for_items()

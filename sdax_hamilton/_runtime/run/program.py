@@ -14,6 +14,15 @@ RUN_SLOT = 0
 UNSET = object()
 
 
+@dataclass(slots=True)
+class Missing:
+    """Takes the place of a value that a failure kept from being made, in a run that goes on."""
+
+    error: BaseException
+    is_tolerated: bool = True
+    """Whether collectors take the error. If not, the run keeps going, and raises it at its end."""
+
+
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Program:
     """All that the runs of one level share: of a whole plan, or of a fan-out's body."""

@@ -8,6 +8,7 @@
                                          |      2. The verdict is *settled*, and releases start.
                                        CLOSED
 
+A node's failure stops the run at once, or under `keep_going` when the other nodes have ended.
 `error` is the verdict: `None` for a success. Until it is settled, the first error to arrive
 replaces a success. After that nothing changes it, or half of a commit could become a rollback. So
 if the caller is cancelled during a release, `stop` does nothing: the releases finish as they
@@ -25,7 +26,7 @@ from typing import Any
 
 from sdax_hamilton._frames import without_our_frames
 from sdax_hamilton._phase import RunPhase
-from sdax_hamilton._runtime.run.program import RUN_SLOT, UNSET, Program
+from sdax_hamilton._runtime.run.program import RUN_SLOT, UNSET, Missing, Program
 from sdax_hamilton._runtime.run.release_queue import ReleaseQueue
 from sdax_hamilton._runtime.run.tasks import GuardedTask, mark_inside, spawn
 from sdax_hamilton.acquisition import Acquisition
@@ -150,14 +151,25 @@ class Run:
     def fail(
         self, node: str, error: BaseException, inputs: Mapping[str, Any] | None = None
     ) -> Failure:
-        """Record a node's exception, or each one in it if it is a group, and stop."""
+        """Record a node's exception, and stop."""
+        failure = self.fail_later(node, error, inputs)
+        self.stop(failure.exception)
+        return failure
+
+    def fail_later(
+        self, node: str, error: BaseException, inputs: Mapping[str, Any] | None = None
+    ) -> Failure:
+        """Record a node's exception, or each one in it if it is a group, and carry on.
+
+        Nothing commits from now on, and the run fails when its other nodes have ended.
+        """
         earlier = self.earlier_attempts(node)
         found = [
             Failure(node, "run", without_our_frames(leaf), inputs or {}, self.item, earlier)
             for leaf in leaves(error)
         ]
         self.record(found)
-        self.stop(found[0].exception)
+        self.doom(found[0].exception)
         return found[0]
 
     def doom(self, error: BaseException, *, as_drill: bool = False) -> None:
@@ -195,8 +207,11 @@ class Run:
 
     def finished_results(self) -> dict[str, Any]:
         """The outputs that have a value. They are gone once the run has closed."""
-        values = self.values
-        return {n: values[at] for n, at in self.program.result_slots if values[at] is not UNSET}
+        return {
+            name: value
+            for name, slot in self.program.result_slots
+            if (value := self.values[slot]) is not UNSET and type(value) is not Missing
+        }
 
     def plain_results(self) -> dict[str, Any]:
         """The finished outputs that are of use after cleanup."""
@@ -255,6 +270,8 @@ class Run:
             self.fail("(unknown)", asyncio.CancelledError("A node cancelled its own task."))
         if self.stopping:
             self.advance()
+        elif self.failures:
+            self.stop(self.failures[0].exception)
         elif not self._stays_open():
             self.stop(None)
         else:
