@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sdax_hamilton._graph.checks import resource_names
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._types import Check, compile_check
-from sdax_hamilton._wording import did_you_mean, listing
+from sdax_hamilton._wording import did_you_mean, how_to_fake, listing
 
 
 class Supply:
@@ -26,8 +27,13 @@ class Supply:
         self.types: dict[str, tuple[Any, ...]] = {}
         """The distinct annotations that the consumers of each name declare."""
         self._places: list[tuple[str, int, list[tuple[str, Check]]]] = []
+        self._spare_slots: dict[str, int] = {}
+        """Optional inputs that nothing here takes. A scope lends them if they are given."""
         for name in names:
             declared = selection.consumers[name]
+            if not declared and name in selection.inputs and name not in selection.outputs:
+                self._spare_slots[name] = slots[name]
+                continue
             if name in selection.overrides and name in selection.outputs:
                 declared = [*declared, (name, selection.overrides[name].type)]
             hints: list[Any] = []
@@ -48,7 +54,11 @@ class Supply:
                 f"{self._kind.lower()}s must map names to values, but is a {type(given).__name__}."
             )
         if given.keys() != self.types.keys():
-            raise self._wrong_names(given)
+            for name in self._spare_slots.keys() & given.keys():
+                values[self._spare_slots[name]] = given[name]
+            given = {name: given[name] for name in given if name not in self._spare_slots}
+            if given.keys() != self.types.keys():
+                raise self._wrong_names(given)
         for name, slot, checks in self._places:
             values[slot] = value = given[name]
             for consumer, check in checks:
@@ -89,6 +99,8 @@ class Supply:
             return f" Pass {name!r} in inputs=."
         if name in selection.overrides:
             return f" Pass {name!r} in overrides=."
+        if name in resource_names(self._graph.nodes):
+            return f" {name!r} is a resource. {how_to_fake(name)}"
         if name in self._graph.nodes:
             return f" To supply {name!r}, prepare with override_nodes=[{name!r}]."
         if name in self._graph.config:

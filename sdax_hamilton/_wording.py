@@ -24,6 +24,12 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
 
 
+def how_to_fake(name: str) -> str:
+    """The last sentence of every refusal to replace a resource."""
+    argument = f"{name}=..." if name.isidentifier() else f"**{{{name!r}: ...}}"
+    return f"In a test, use sdax_hamilton.testing.faked(driver, {argument})."
+
+
 def counted(number: int, noun: str) -> str:
     """`1 node`, `2 nodes`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

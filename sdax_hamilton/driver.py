@@ -1,12 +1,16 @@
 """From functions to plans."""
 
+import copy
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
+from sdax_hamilton._calls import Calls
+from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
 from sdax_hamilton._hamilton.build import build_graph
@@ -16,8 +20,8 @@ from sdax_hamilton._runtime.run.lending import Loan, on_offer
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._wording import counted
 from sdax_hamilton.events import Observer
-from sdax_hamilton.opening import Outputs
-from sdax_hamilton.plan import PreparedPlan
+from sdax_hamilton.opening import Opening, Outputs
+from sdax_hamilton.plan import PreparedPlan, Values
 from sdax_hamilton.scope import Scope
 
 if TYPE_CHECKING:
@@ -122,6 +126,52 @@ class Driver:
             Loan(lender, self._graph, selection) if lender else None,
         )
 
+    async def execute(
+        self,
+        final_vars: Collection[str],
+        *,
+        inputs: Values = None,
+        overrides: Values = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Run, release everything, and return the outputs, taking a call as Hamilton does.
+
+        Each shape of call is planned once, and the plans of the last 128 shapes are kept.
+
+        Args:
+            final_vars: The distinct names to compute.
+            inputs: One that has a default may be given or left out. One that these outputs do not
+                need is ignored, unless it looks like a misspelling of one that was left out.
+            overrides: Values for any nodes but resources.
+            **options: As for `prepare`.
+        """
+        plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
+        return await plan.execute(inputs=inputs, overrides=overrides)
+
+    def execute_sync(
+        self,
+        final_vars: Collection[str],
+        *,
+        inputs: Values = None,
+        overrides: Values = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Block, and return what `execute` would."""
+        plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
+        return plan.execute_sync(inputs=inputs, overrides=overrides)
+
+    def open(
+        self,
+        final_vars: Collection[str],
+        *,
+        inputs: Values = None,
+        overrides: Values = None,
+        **options: Any,
+    ) -> Opening:
+        """Take a call as `execute` does, and hold the resources as `PreparedPlan.open` does."""
+        plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
+        return plan.open(inputs=inputs, overrides=overrides)
+
     def visualize(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -137,6 +187,27 @@ class Driver:
         nodes = self._graph.nodes.values()
         resources = sum(node.cleanup is not None for node in nodes)
         return f"<Driver: {counted(len(nodes), 'node')}, {counted(resources, 'resource')}>"
+
+    @cached_property
+    def _calls(self) -> Calls:
+        return Calls(self._graph)
+
+    def _plan_call(
+        self,
+        final_vars: Collection[str],
+        inputs: Values,
+        overrides: Values,
+        options: dict[str, Any],
+    ) -> tuple[PreparedPlan, dict[str, Any]]:
+        given = _as_dict("inputs", inputs), _as_dict("overrides", overrides)
+        lender = _lender(options.get("within"))
+        return self._calls.plan_and_inputs(self.prepare, final_vars, *given, lender, options)
+
+    def _with_fakes(self, graph: Graph) -> "Driver":
+        """A Driver with the same settings, for a graph in which some nodes are fakes."""
+        driver = copy.copy(self)
+        driver._graph, driver._calls = graph, Calls(graph)
+        return driver
 
 
 def _as_dict(argument: str, given: object) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from sdax_hamilton._graph.checks import resource_names
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._wording import did_you_mean, listing
+from sdax_hamilton._wording import did_you_mean, how_to_fake, listing
 
 _NO_NODES = (
     " The Driver has no node at all: pass a module with public functions, or a function. "
@@ -89,9 +89,14 @@ def check_selection(selection: Selection) -> None:
                 )
 
 
-def _check_optional_inputs(graph: Graph, names: Iterable[str]) -> None:
+def defaulted_inputs(graph: Graph) -> frozenset[str]:
+    """The inputs for which some node has a default."""
     needs = (need for node in graph.nodes.values() for need in node.needs)
-    defaulted = {need.source for need in needs if need.optional} - {*graph.nodes, *graph.config}
+    return frozenset(need.source for need in needs if need.optional) - {*graph.nodes, *graph.config}
+
+
+def _check_optional_inputs(graph: Graph, names: Iterable[str]) -> None:
+    defaulted = defaulted_inputs(graph)
     for name in names:
         if name in graph.nodes:
             cause = "is a computed node. List it in override_nodes."
@@ -112,12 +117,12 @@ def _check_override_nodes(graph: Graph, names: Iterable[str]) -> None:
     for name in names:
         if name in resources:
             raise ValueError(
-                f"override_nodes names {name!r}, which is a resource: its shutdown would be "
+                f"Cannot override {name!r}, which is a resource: its shutdown would be "
                 "skipped, or release what it does not own. Override the nodes that use it, or "
-                "lend one from an open scope with within=."
+                f"lend one from an open scope with within=. {how_to_fake(name)}"
             )
         if name not in graph.nodes:
             raise ValueError(
-                f"override_nodes names {name!r}, which is no computed node of this Driver."
+                f"Cannot override {name!r}, which is no computed node of this Driver."
                 f"{did_you_mean(name, graph.nodes)} An input goes in inputs=."
             )

@@ -11,6 +11,7 @@ from sdax_hamilton._hamilton.function_uses import Build, Member, apply_declarati
 from sdax_hamilton._hamilton.memoized_helpers import without_helpers
 from sdax_hamilton._hamilton.shutdowns import check_unused_shutdowns
 from sdax_hamilton._hamilton.signatures import CONTEXTS, Kind, split_marker
+from sdax_hamilton._wording import how_to_fake
 from sdax_hamilton.declarations import executions_of
 
 
@@ -93,7 +94,7 @@ def _by_name(made: list[Node], config: dict[str, Any], overriding: bool) -> dict
             raise ValueError(
                 f"The config key {min(key)!r} would replace the resource {node.label!r}, whose "
                 "cleanup would then not run. Rename the key, or switch the function off with "
-                "@config.when."
+                f"@config.when. {how_to_fake(node.label)}"
             )
     return nodes
 

@@ -12,6 +12,7 @@ from sdax_hamilton._graph.model import Node
 from sdax_hamilton._hamilton.drafts import finish, generated
 from sdax_hamilton._hamilton.refusals import refusing
 from sdax_hamilton._types import follows
+from sdax_hamilton._wording import how_to_fake
 
 
 def add_materializers(
@@ -39,7 +40,8 @@ def add_materializers(
         if loader.target in resources:
             raise ValueError(
                 f"A materializer would replace the resource {loader.target!r}, whose cleanup "
-                "would then not run. Load into an ordinary node or an input."
+                "would then not run. Load into an ordinary node or an input. "
+                + how_to_fake(loader.target)
             )
         with refusing(f"The materializer of {loader.target!r}"):
             made = loader.generate_nodes(graph)

@@ -8,7 +8,7 @@ from sdax_hamilton._render.style import MONO, div, escaped, panel, state_pill, t
 from sdax_hamilton._wording import counted, listing
 
 if TYPE_CHECKING:
-    from sdax_hamilton.testing import CleanupReport, Finding
+    from sdax_hamilton.testing.drill import CleanupReport, Finding
 
 
 class _Row(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._runtime.run.plan_run import PlanRun
+from sdax_hamilton._runtime.run.program import UNSET
 from sdax_hamilton._runtime.run.staleness import ancestry, refuse_if_stale
 from sdax_hamilton._wording import listing
 
@@ -13,7 +14,10 @@ from sdax_hamilton._wording import listing
 def on_offer(lender: PlanRun) -> dict[str, Node | None]:
     """The names that can be borrowed, each with the node that made its value."""
     selection = lender.selection
-    offered: dict[str, Node | None] = dict.fromkeys(selection.inputs)
+    # An optional input that nothing in the lender takes may have been left out.
+    values, slots = lender.values, lender.program.slots
+    given = [name for name in selection.inputs if lender.closed or values[slots[name]] is not UNSET]
+    offered: dict[str, Node | None] = dict.fromkeys(given)
     offered.update(selection.borrowed)
     offered.update(selection.overrides)
     offered.update(selection.top.resources)

@@ -19,8 +19,6 @@ from sdax_hamilton.errors import Failure, report_of
 from sdax_hamilton.events import Event, ReleaseEnded, ReleaseStarted
 from sdax_hamilton.plan import PreparedPlan
 
-__all__ = ["CleanupReport", "Finding", "InjectedFailure", "check_cleanup"]
-
 Fault = Literal["failure", "cancellation"]
 
 
