@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from sdax_hamilton._history import History
 from sdax_hamilton._phase import RunPhase
-from sdax_hamilton._runtime.run import ending, live
+from sdax_hamilton._runtime.run import abort_requests, ending, live
 from sdax_hamilton._runtime.run.blocking import block_on
 from sdax_hamilton._runtime.run.interrupts import guard_runs
 from sdax_hamilton._runtime.run.live import abort_all, abort_everything
@@ -16,9 +17,10 @@ from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Report
 from sdax_hamilton.events import Observer
-from sdax_hamilton.scope import Scope
 
 __all__ = ["abort_all", "abort_everything", "block_on", "guard_runs"]
+
+Command = Literal["abort", "close", "step", "release"]
 
 
 class RunView:
@@ -33,6 +35,8 @@ class RunView:
         self.is_drill = run.is_drill
         self.plan_key: object = run.program
         """The same object for every run of one plan, for as long as that plan lives."""
+        self.is_aborting = False
+        """Whether an abort was asked for through this view. The run may not have heard yet."""
 
     @property
     def phase(self) -> RunPhase:
@@ -40,9 +44,9 @@ class RunView:
         return self._run.phase
 
     @property
-    def can_abort(self) -> bool:
-        """False once cleanup has begun, since the shutdowns have then been given their `error`."""
-        return not self._run.settled
+    def is_in_block(self) -> bool:
+        """Whether an `async with` block owns the run, so that others may only abort it."""
+        return self.mode == "block" or self._run.block is not None
 
     @property
     def block_task(self) -> "asyncio.Task[Any] | None":
@@ -77,18 +81,61 @@ class RunView:
         """Add an observer. Added mid-run, it is sure only of `RunStopping` and `RunEnded`."""
         self._run.listeners.append(observer)
 
-    def scope(self, history: History) -> Scope:
-        """The commands that end the run or release a part of it."""
-        return Scope(self._run, history)
+    @property
+    def release_order(self) -> list[str]:
+        """As `Scope.release_order`."""
+        return [self.selection.nodes[name].label for name in self._run.release_order()]
+
+    def can(self, command: Command, name: str | None = None) -> bool:
+        """Whether the command would do something now. `name` is a node's."""
+        run = self._run
+        if not self.loop.is_running() or self.is_aborting or run.settled:
+            return False
+        if command == "abort":
+            return run.cancellation is None
+        if run.phase != "open" or self.is_in_block:
+            return False
+        return command == "close" or any(name in (None, each) for each in run.release_order())
+
+    def ask(self, command: Command, name: str | None = None) -> Future[None]:
+        """Begin the command, without waiting. The future raises what `Scope`'s method would.
+
+        An abort counts from this moment, even if the run's loop is blocked.
+        """
+        if command == "abort":
+            self._request_abort("its button was pressed")
+        return asyncio.run_coroutine_threadsafe(self._carry_out(command, name or ""), self.loop)
 
     async def abort(self, reason: str) -> None:
         """As `Scope.abort`, with the reason that the cancellation will give."""
 
         async def abort_with_reason() -> None:
-            self._run.abort(reason)
-            await ending.abort(self._run)
+            self._abort_unless_settled(reason)
+            await ending.await_end(self._run)
 
         await ending.on_its_loop(self._run, "abort", abort_with_reason)
+
+    def _request_abort(self, reason: str) -> None:
+        self.is_aborting = not self._run.settled
+        abort_requests.add(self.loop, partial(self._abort_unless_settled, reason))
+
+    def _abort_unless_settled(self, reason: str) -> None:
+        # Once releases have begun it is too late, and the caller must not be told of an abort.
+        if self._run.settled:
+            self.is_aborting = self._run.error is not None
+        else:
+            self._run.abort(reason)
+
+    async def _carry_out(self, command: Command, name: str) -> None:
+        run = self._run
+        if command == "abort":
+            await ending.await_end(run)
+        elif command == "close":
+            await ending.close(run)
+        elif command == "step":
+            await ending.step(run)
+        else:
+            await ending.release(run, name)
 
 
 def live_runs() -> list[RunView]:

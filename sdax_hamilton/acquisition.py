@@ -70,8 +70,17 @@ class Acquisition(Generic[T_co]):
 
     @property
     def state(self) -> State:
-        """`pending`, `acquiring`, `held`, `releasing`, `released` or `release failed`."""
+        """`pending`, `acquiring`, `held`, `releasing`, `released` or `release failed`.
+
+        If the function did not return, nothing was acquired. The shutdown still runs, but the
+        record then goes back to `pending`, and is never `released`.
+        """
         return self._state
+
+    @property
+    def released_as_success(self) -> bool:
+        """Whether it was released with no `error`, and that worked: a transaction has committed."""
+        return self._state == "released" and self._error is None
 
     @property
     def error(self) -> BaseException | None:
@@ -85,4 +94,13 @@ class Acquisition(Generic[T_co]):
     def __repr__(self) -> str:
         value = type(self._raw).__qualname__ if self._has_value else "no value"
         error = "" if self._error is None else f", error={type(self._error).__name__}"
-        return f"<Acquisition {self._name!r}: {self._state}, {value}{error}>"
+        state = "released as a success" if self.released_as_success else self._state
+        return f"<Acquisition {self._name!r}: {state}, {value}{error}>"
+
+    def _end_release(self, *, has_failed: bool) -> None:
+        ended: State = "released" if self._has_value else "pending"
+        self._state = "release failed" if has_failed else ended
+
+    def _verdict(self) -> tuple[BaseException | None, bool]:
+        """The last fields of `ReleaseEnded`."""
+        return self._error, self._has_value

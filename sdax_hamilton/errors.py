@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-from sdax_hamilton.acquisition import State
+from sdax_hamilton.acquisition import Acquisition, State
 
 Phase = Literal["run", "body", "cleanup"]
 
@@ -43,6 +43,17 @@ class Holding:
     item: tuple[int, ...] = ()
     other_items: int = 0
     """If set, it stands for so many items that have no failure to report."""
+    as_success: bool = False
+    """Whether it was released with no `error`, so that it committed."""
+
+    @classmethod
+    def of(cls, name: str, record: Acquisition[Any], item: tuple[int, ...]) -> Self:
+        """As the record stands now."""
+        return cls(name, record.state, item, 0, record.released_as_success)
+
+    def of_any_item(self) -> "Holding":
+        """What it has in common with those of other items that came to the same end."""
+        return Holding(self.name, self.state, as_success=self.as_success)
 
 
 @dataclass(frozen=True, slots=True)

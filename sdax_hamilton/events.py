@@ -81,6 +81,9 @@ class NodeEvent(Event):
 class AttemptQueued(NodeEvent):
     """The call must first pass its `concurrency` or `rate` limit."""
 
+    waits_for: str = ""
+    """What for, in words, if it is not the node's own limit."""
+
 
 @dataclass(slots=True)
 class AttemptStarted(NodeEvent):
@@ -123,7 +126,17 @@ class ReleaseEnded(NodeEvent):
 
     attempt: int
     outcome: Outcome
+    """Whether the shutdown worked, be it a commit or a rollback."""
     error: BaseException | None
+    reason: BaseException | None = None
+    """The acquisition's `error`."""
+    was_acquired: bool = True
+    """`False` if the function never returned, so that the shutdown had nothing to release."""
+
+    @property
+    def as_success(self) -> bool:
+        """Whether the resource is now released as a success: a transaction has committed."""
+        return self.outcome == "succeeded" and self.reason is None and self.was_acquired
 
 
 @dataclass(slots=True)

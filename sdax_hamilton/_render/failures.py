@@ -19,6 +19,13 @@ _MOST_ATTEMPTS = 5
 _MOST_NAMES = 12
 _PHASES = {"run": "Run", "body": "Body", "cleanup": "Cleanup"}
 _FIXES: dict[type[BaseException], str] = {NoValidValue: "is_valid", NoValue: "has_value"}
+_FATES: dict[str, Line] = {
+    "release failed": [("bad", "✗ "), ("strong", "Not released: ")],
+    "held": [("plain", "● "), ("strong", "Still held: ")],
+    "success": [("good", "✓ "), ("strong", "Released as a success: ")],
+    "released": [("faint", "⊘ "), ("strong", "Released: ")],
+    "pending": [("faint", "○ Never acquired: ")],
+}
 
 
 def report_text(report: Report) -> str:
@@ -160,21 +167,16 @@ def _inputs(failure: Failure, index: int) -> list[Branch]:
 
 
 def _resource_states(holdings: Sequence[Holding]) -> list[Branch]:
-    names: dict[str, list[str]] = defaultdict(list)
+    names: dict[str, list[str]] = {fate: [] for fate in _FATES}
     for holding in holdings:
         item = f"[{_position(holding.item)}]" if holding.item else ""
         others = f" of {counted(holding.other_items, 'other item')}" if holding.other_items else ""
-        names[holding.state].append(holding.name + item + others)
-    headings: list[tuple[Line, list[str]]] = [
-        ([("bad", "✗ "), ("strong", "Not released: ")], names["release failed"]),
-        (
-            [("plain", "● "), ("strong", "Still held: ")],
-            names["acquiring"] + names["held"] + names["releasing"],
-        ),
-        ([("good", "✓ "), ("strong", "Released: ")], names["released"]),
-        ([("faint", "○ Never acquired: ")], names["pending"]),
-    ]
-    return [_names(heading, each) for heading, each in headings if each]
+        fate = "success" if holding.as_success else holding.state
+        names[fate if fate in _FATES else "held"].append(holding.name + item + others)
+    branches = {fate: _names(_FATES[fate], each) for fate, each in names.items() if each}
+    if "released" in branches:
+        branches["released"].title.append(("faint", " (not as a success)"))
+    return list(branches.values())
 
 
 def _results(report: Report) -> list[Branch]:

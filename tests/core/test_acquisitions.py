@@ -27,7 +27,8 @@ async def record_of(body, hint="int", decorators="", **options):
     with pytest.raises(ExceptionGroup) as caught:
         await plan.open()
     ((state_in_shutdown, record),) = module.LOG
-    assert (state_in_shutdown, record.state) == ("releasing", "released")
+    ended = "released" if record.has_value else "pending"
+    assert (state_in_shutdown, record.state) == ("releasing", ended)
     assert record.error is caught.value.exceptions[0]
     return record
 
@@ -50,7 +51,7 @@ async def test_a_misfit_is_raw_but_not_valid(check_outputs):
 
 
 @pytest.mark.parametrize("body", ["raise OSError", "await asyncio.Event().wait()"])
-async def test_a_failed_or_cancelled_acquisition_is_released_without_a_value(body):
+async def test_a_failed_or_cancelled_acquisition_is_shut_down_without_a_value(body):
     record = await record_of(body)
     assert (record.has_value, record.is_valid) == (False, False)
     with pytest.raises(ValueError, match="has_value"):

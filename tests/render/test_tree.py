@@ -55,7 +55,7 @@ async def test_one_error_reads_in_about_ten_lines():
         'raise ValueError("no sales")',
         "inputs (db: dict, count: int, password: str, work: function) "
         "are in failure_tree(e).failures[0].inputs",
-        "✓ Released: db",
+        "⊘ Released: db (not as a success)",
         "○ Never acquired: report",
         "✓ Finished: count, in failure_tree(e).results",
     ]

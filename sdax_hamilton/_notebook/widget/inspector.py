@@ -15,14 +15,14 @@ from sdax_hamilton._notebook.widget.cell_output import BUTTON, CellOutput
 from sdax_hamilton._notebook.widget.graph_layouts import layout_of
 from sdax_hamilton._notebook.widget.painter import View
 from sdax_hamilton._notebook.widget.resource_chooser import ResourceChooser
-from sdax_hamilton._notebook.widget.watch import Action, Watch
+from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._render.failures import report_html
 from sdax_hamilton._render.graph import LiveGraph
 from sdax_hamilton._render.style import RULE, panel
 from sdax_hamilton._render.table import NOT_RECORDED, table_html, table_text
 from sdax_hamilton._render.timeline import timeline
-from sdax_hamilton.scope import Scope
+from sdax_hamilton._run_view import Command
 
 _TABS = ("Resources", "Graph", "Timeline", "Failures")
 _CHARTS = ("Graph", "Timeline")
@@ -84,9 +84,9 @@ class Inspector(Display, View):
     def _build(self) -> None:
         make = self._output.make
         self._title = make(ipywidgets.HTML, css="flex:1 1 auto;margin:0")
-        self._step = self._button("Step", "Release the next resource, as a success", Scope.step)
-        self._close = self._button("Close", "End as a success: shutdowns commit", Scope.aclose)
-        self._abort = self._button("Cancel", "End as a cancellation: they roll back", Scope.abort)
+        self._step = self._button("Step", "Release the next resource, as a success", "step")
+        self._close = self._button("Close", "End as a success: shutdowns commit", "close")
+        self._abort = self._button("Cancel", "End as a cancellation: they roll back", "abort")
         unpainted = markup.remark("Waiting for the kernel…")
         self._pages = {
             tab: make(
@@ -103,7 +103,7 @@ class Inspector(Display, View):
         head = make(ipywidgets.HBox, self._title, *buttons, css="align_items:center")
         self._output.stack("inspector", head, self._tabs)
 
-    def _button(self, label: str, tooltip: str, action: Action) -> Any:
+    def _button(self, label: str, tooltip: str, action: Command) -> Any:
         return self._output.button(
             label, lambda: self.watch.act(action), css=BUTTON, tooltip=tooltip
         )

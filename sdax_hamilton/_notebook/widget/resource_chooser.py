@@ -84,7 +84,7 @@ class ResourceChooser:
 
     def _release_chosen(self) -> None:
         if name := self.chosen:
-            self._watch.act(lambda scope: scope.release(name))
+            self._watch.act("release", name)
 
     def _toggle_value(self) -> None:
         name, record, run = self.chosen, self._record(), self._watch.run

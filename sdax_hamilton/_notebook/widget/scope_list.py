@@ -11,7 +11,6 @@ from sdax_hamilton._notebook.widget.painter import View
 from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._render.failures import report_html
 from sdax_hamilton._run_view import RunView
-from sdax_hamilton.scope import Scope
 
 MOST_ROWS = 20
 
@@ -49,8 +48,8 @@ class ScopeList(View):
 
     def _row(self, watch: Watch) -> _Row:
         output = self._output
-        close = output.button("Close", lambda: watch.act(Scope.aclose), css=BUTTON)
-        abort = output.button("Abort", lambda: watch.act(Scope.abort), css=BUTTON)
+        close = output.button("Close", lambda: watch.act("close"), css=BUTTON)
+        abort = output.button("Abort", lambda: watch.act("abort"), css=BUTTON)
         return _Row(watch, output.make(ipywidgets.HTML, css="margin:2px 0 0 8px"), close, abort)
 
     def _paint_rows(self) -> None:

@@ -1,20 +1,14 @@
 """One run as the notebook sees it from any thread, and what its buttons do."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import Any
 
 from sdax_hamilton._history import History
 from sdax_hamilton._notebook.kernel import uncaught
 from sdax_hamilton._plain_text import describe
-from sdax_hamilton._run_view import RunView
+from sdax_hamilton._run_view import Command, RunView
 from sdax_hamilton.errors import Report, report_of
 from sdax_hamilton.events import Event, ReleaseStarted, RunEnded, RunStopping
-from sdax_hamilton.scope import Scope
-
-Action = Callable[[Scope], Awaitable[Any]]
 
 _DOUBLE_CLICK = 0.4
 """Seconds for which a click disables the buttons, so that a double click never steps twice."""
@@ -52,25 +46,29 @@ class Watch:
     def release_order(self) -> list[str]:
         """As `Scope.release_order`."""
         run = self.run
-        return run.scope(self.history).release_order if run else []
+        return run.release_order if run else []
 
     @property
     def is_in_block(self) -> bool:
         """Whether an `async with` block owns the run, so that a click may only abort it."""
         run = self.run
-        return run is not None and (run.mode == "block" or run.block_task is not None)
+        return run is not None and run.is_in_block
 
     @property
     def may_close(self) -> bool:
         """Whether a click may now end the run as a success."""
-        run = self.run
-        return bool(run and run.phase == "open" and not (self.is_in_block or self.was_just_clicked))
+        return self.may("close")
 
     @property
     def may_abort(self) -> bool:
         """Whether a click may now abort the run."""
+        return self.may("abort")
+
+    @property
+    def is_aborting(self) -> bool:
+        """Whether a click has asked for an abort, and the run has not ended yet."""
         run = self.run
-        return bool(run and run.can_abort and not self.was_just_clicked)
+        return run is not None and run.is_aborting
 
     @property
     def was_just_clicked(self) -> bool:
@@ -80,31 +78,36 @@ class Watch:
     @property
     def is_acting(self) -> bool:
         """Whether what the last click began is still going on."""
-        return self._action is not None and not self._action.done()
+        return self._action is not None
 
-    def act(self, action: Action) -> None:
-        """Do the action on the run's loop, since a click can arrive on any thread.
+    def may(self, command: Command, name: str | None = None) -> bool:
+        """Whether the command's button should be enabled. `name` is a node's."""
+        run = self.run
+        is_too_soon = self.was_just_clicked and command != "abort"
+        return run is not None and not is_too_soon and run.can(command, name)
+
+    def act(self, command: Command, name: str | None = None) -> None:
+        """Take a click, on any thread. One whose button should be disabled by now does nothing.
 
         Nothing printed during a click reaches a cell, so its errors are kept for the display.
         """
         run = self.run
-        if run is None or self.was_just_clicked:
-            return
-        self._clicked_at, self.notice = time.monotonic(), ""
-        if run.loop.is_running():
-            self._action = asyncio.run_coroutine_threadsafe(self._act(run, action), run.loop)
-        else:
+        if run and not run.loop.is_running():
             self.notice = "The event loop of this scope is not running."
+        elif run and self.may(command, name):
+            self._clicked_at, self.notice = time.monotonic(), ""
+            self._action = run.ask(command, name)
+            self._action.add_done_callback(self._note_outcome)
 
-    async def _act(self, run: RunView, action: Action) -> None:
-        try:
-            await action(run.scope(self.history))
-        except BaseException as error:
-            if report_of(error):
-                uncaught.remember(error)
-                self.failed_clicks += 1
-            else:
-                self.notice = describe(error)
+    def _note_outcome(self, action: Future[None]) -> None:
+        error = None if action.cancelled() else action.exception()
+        if error is not None and report_of(error):
+            uncaught.remember(error)
+            self.failed_clicks += 1
+        elif error is not None:
+            self.notice = describe(error)
+        if self._action is action:
+            self._action = None
 
     def _listen(self, event: Event) -> None:
         if not self.history.is_recorded and type(event) in (RunStopping, RunEnded):

@@ -4,7 +4,8 @@ from typing import Any
 
 from sdax_hamilton._runtime.call.failing import is_our_cancellation
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
-from sdax_hamilton._runtime.libraries.sdax_ import Again
+from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
+from sdax_hamilton._runtime.run import abort_requests
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton.events import AttemptEnded, AttemptStarted
 
@@ -16,6 +17,10 @@ def report(step: Step) -> Around:
 
 async def with_events(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
     """Tell the run's listeners how the inner call starts and ends."""
+    if abort_requests.pending:  # The call may have queued since its segment looked.
+        abort_requests.heed(run.loop)
+        if run.stopping:
+            raise Halt
     name = step.node.name
     number = len(run.earlier_attempts(name)) + 1
     run.emit(AttemptStarted, name, number)

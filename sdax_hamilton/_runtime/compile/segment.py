@@ -12,6 +12,7 @@ from sdax_hamilton._runtime.call.step import Fetch, Step
 from sdax_hamilton._runtime.compile.last_uses import LastUses
 from sdax_hamilton._runtime.compile.layers import CallPath
 from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
+from sdax_hamilton._runtime.run import abort_requests
 from sdax_hamilton._runtime.run.program import RUN_SLOT
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.user_code import calls_user_code
@@ -43,6 +44,8 @@ class Segment:
         if run.loop.get_task_factory():
             # SDAX starts each task from the one before it, so eager tasks would nest without end.
             await asyncio.sleep(0)
+        if aborts := abort_requests.pending:
+            abort_requests.heed(run.loop)
         if run.stopping:
             raise Halt
         values = run.values
@@ -69,8 +72,9 @@ class Segment:
                 values[used] = None
             if shared:
                 run.count_reads(shared)
-            if perf_counter() > pause_at:
+            if perf_counter() > pause_at or aborts:
                 value = None
+                abort_requests.heed(run.loop)
                 for _ in range(0 if run.stopping else _PASSES_TO_CATCH_UP):
                     await asyncio.sleep(0)
                 if run.stopping:

@@ -1,6 +1,7 @@
 """What the collectors of a fan-out accept, and what they have been given so far."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from sdax_hamilton._graph.levels import FanOut
@@ -9,7 +10,6 @@ from sdax_hamilton._runtime.call.step import Tolerance
 from sdax_hamilton._runtime.run.program import UNSET, Missing
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._types import exception_classes
-from sdax_hamilton.acquisition import State
 from sdax_hamilton.errors import Failure, Holding
 
 
@@ -48,7 +48,7 @@ class Collected:
         self.failures: list[Failure] = []
         """Those that no collector takes."""
         self._holdings: list[Holding] = []
-        self._other_holdings: Counter[tuple[str, State]] = Counter()
+        self._other_holdings: Counter[Holding] = Counter()
 
     def make_room(self) -> int:
         """Keep a place for the next item, and return its position."""
@@ -78,7 +78,7 @@ class Collected:
             if failed and not each.other_items:
                 self._holdings.append(each)
             else:
-                self._other_holdings[each.name, each.state] += each.other_items or 1
+                self._other_holdings[each.of_any_item()] += each.other_items or 1
         return error
 
     def results(self) -> list[Any]:
@@ -88,4 +88,4 @@ class Collected:
     def holdings(self) -> list[Holding]:
         """What became of the items' resources."""
         others = self._other_holdings.items()
-        return self._holdings + [Holding(*key, other_items=count) for key, count in others]
+        return self._holdings + [replace(each, other_items=count) for each, count in others]

@@ -154,7 +154,7 @@ class Holder(Waiters):
             run.record([replace(each, phase="run", inputs={}) for each in found], stand_in)
             found = []
         run.record(found)
-        record._state = "release failed" if found else "released"
+        record._end_release(has_failed=bool(found))
         if found:
             run.releases.blame(self._name, found[0].exception)
         if self.retry_after is None:

@@ -46,7 +46,7 @@ async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
             if run.listeners:
                 outcome: Outcome = "retrying" if wait is not None else "failed"
                 details = (outcome, found[0].exception) if found else ("succeeded", None)
-                run.emit(ReleaseEnded, name, len(earlier) + 1, *details)
+                run.emit(ReleaseEnded, name, len(earlier) + 1, *details, *handle.record._verdict())
                 del details
             if wait is None or backoff is None or not await backoff.pause(wait):
                 return

@@ -41,6 +41,11 @@ async def abort(run: PlanRun) -> None:
     await _end(run, lambda: run.abort("abort() was called"))
 
 
+async def await_end(run: PlanRun) -> None:
+    """Wait for an ending that has begun, and raise if a release fails."""
+    await _end(run, lambda: None)
+
+
 async def step(run: PlanRun) -> str | None:
     """Release the next resource, if there is one, and return its node's name."""
     _refuse_outside_block(run, "step")

@@ -26,6 +26,7 @@ from typing import Any
 
 from sdax_hamilton._frames import without_our_frames
 from sdax_hamilton._phase import RunPhase
+from sdax_hamilton._runtime.run import abort_requests
 from sdax_hamilton._runtime.run.program import RUN_SLOT, UNSET, Missing, Program
 from sdax_hamilton._runtime.run.release_queue import ReleaseQueue
 from sdax_hamilton._runtime.run.tasks import GuardedTask, mark_inside, spawn
@@ -123,6 +124,8 @@ class Run:
 
     def advance(self) -> None:
         """Settle the verdict and start the releases, if nothing uses the resources any more."""
+        if abort_requests.pending:
+            abort_requests.heed(self.loop)
         if self.stopping and not (self.settled or self.computing or self._is_in_use()):
             self.settled = True
             if self.program.labels:
@@ -131,6 +134,7 @@ class Run:
 
     def release_now(self, points: Iterable[int]) -> None:
         """Release a part of the resources as a success, while the run goes on."""
+        abort_requests.heed(self.loop)
         if not self.stopping:
             self.releases.start(points, self.doomed_by)
 
@@ -227,7 +231,7 @@ class Run:
 
     def holdings(self) -> list[Holding]:
         """The state of each resource, for a report."""
-        own = [Holding(label, record.state, self.item) for label, record in self.records.items()]
+        own = [Holding.of(label, record, self.item) for label, record in self.records.items()]
         return own + self._item_holdings
 
     def emit(self, kind: Callable[..., Event], *details: object) -> None:
