@@ -15,7 +15,8 @@
 `reader.node(node)`, `reader.function(function)`, `reader.value(value, label, files=False)`
     Each gives a `Fingerprint`. A reader remembers code, and the globals that code reads, as it
     first saw them; it never remembers a value. With `files`, a string that names a file or a folder
-    also counts by what is there, as a `Path` always does: pass it for inputs and config.
+    also counts by what is there, as a `Path` always does: pass it for inputs and config. With
+    `names_only=True` no file is looked at: pass it for what a resource is made from.
 
 `Fingerprint`
     `digest` is 16 bytes. `parts` maps labels such as "helper `_clean`" to 16 bytes each; they only

@@ -1,0 +1,44 @@
+"""The terms in which each kind of object says what it consists of."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Contents(NamedTuple):
+    """One level of an object. Two objects are equal if their kinds and all their items are."""
+
+    kind: str
+    items: Sequence[Any] = ()
+    steps: Sequence[str] | None = None
+    """How to write the way to each item in an error, such as `.name`."""
+    is_plain: bool = False
+    """Whether the items are the user's own data, so that a string among them may name a file."""
+    is_sealed: bool = False
+    """Whether the items are a library's internals. If one cannot be read, the whole cannot."""
+
+
+class Given(NamedTuple):
+    """A value that stands where an input could, so that a string in it may name a file."""
+
+    value: Any
+
+
+class Variable(NamedTuple):
+    """A place that holds a value for some code. It is a part of its own, with a name."""
+
+    kind: str
+    """One of "global", "variable" (of a closure), "attribute" and "default"."""
+    name: str
+    holder: Any
+    """The globals, the cell, the class or the function."""
+    value: Any
+
+
+UNSET = Contents("unset")
+"""The value of a variable that has none, as for the name of a builtin among the globals."""
+
+
+def attributes(kind: str, values: Mapping[str, Any], *, is_plain: bool = False) -> Contents:
+    """Values that go by name."""
+    steps = [f".{name}" for name in values]
+    return Contents(f"{kind}{''.join(steps)}", list(values.values()), steps, is_plain)

@@ -1,0 +1,183 @@
+"""The contents of the user's functions, classes and modules."""
+
+import contextlib
+import importlib
+import importlib.util
+import sys
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from enum import EnumType
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+from sdax_hamilton._fingerprint.bytecode import Chain, Import, chains_in, read_code
+from sdax_hamilton._fingerprint.contents import UNSET, Contents, Variable, attributes
+from sdax_hamilton._fingerprint.installed import library_named
+from sdax_hamilton.declarations import HAMILTON_STAGES
+
+Namespace = dict[str, Any]
+
+# With one of these builtins, code can reach any global.
+_REACH_ANYTHING = ("globals", "eval", "exec")
+# What Python and libraries note on a class: where it stands, and what they derive from the rest.
+_CLASS_NOTES = frozenset(
+    """__module__ __qualname__ __doc__ __dict__ __weakref__ __firstlineno__ __static_attributes__
+    __slotnames__ __annotations__ __annotate__ __annotate_func__ __annotations_cache__ __signature__
+    __abstractmethods__ _abc_impl __subclasshook__ __protocol_attrs__ __classdictcell__
+    __non_callable_proto_members__ __attrs_props__ _sa_class_manager __mapper__""".split()  # noqa: SIM905
+)
+
+
+class Definitions:
+    """Reads definitions one level deep. What they refer to is left as a `Variable`."""
+
+    def __init__(
+        self,
+        is_users: Callable[[Mapping[str, Any]], bool],
+        ignore: frozenset[str],
+        subject: object,
+    ) -> None:
+        self._is_users = is_users
+        self._ignore = ignore
+        self._subject = subject
+        """The function whose parameters `ignore` names."""
+
+    def function(self, function: FunctionType) -> Contents:
+        code, namespace = read_code(function.__code__), function.__globals__
+        ignored = self._ignore if function is self._subject else ()
+        variables = [
+            *(found for chain in code.chains for found in self._globals(namespace, chain)),
+            *(found for each in code.imports for found in self._imported(namespace, each)),
+            *(
+                Variable("variable", name, cell, value)
+                for name, cell, value in closure_of(function)
+                if name not in self._ignore
+            ),
+            *(
+                Variable("default", name, function, value)
+                for name, value in defaults_of(function).items()
+                if name not in ignored
+            ),
+            *(
+                Variable("attribute", name, function, value)
+                for name, value in vars(function).items()
+                if name not in HAMILTON_STAGES and (name == "__wrapped__" or name[:2] != "__")
+            ),
+        ]
+        hints = self._annotations(function, namespace)
+        return Contents("function", (function.__name__, code.digest, hints, *variables))
+
+    def class_(self, kind: type) -> Contents:
+        members = {name: value for name, value in vars(kind).items() if name not in _CLASS_NOTES}
+        if isinstance(kind, EnumType):
+            values: Mapping[str, Any] = kind.__members__
+            members = {name: value for name, value in members.items() if not _is_sunder(name)}
+            members.update({name: (each._value_,) for name, each in values.items()})
+        if "__pydantic_decorators__" in members:
+            members = _pydantic_members(kind, members)
+        variables = [Variable("attribute", name, kind, value) for name, value in members.items()]
+        hints = self._annotations(kind, getattr(sys.modules.get(kind.__module__), "__dict__", {}))
+        return Contents("class", (kind.__name__, type(kind), kind.__bases__, hints, *variables))
+
+    def module(self, namespace: Namespace) -> Contents:
+        """All of it, for code that may take anything from it."""
+        names = sorted(name for name in namespace if name[:2] != "__" or name == "__getattr__")
+        return Contents(
+            "module",
+            [
+                Variable("global", n, namespace, namespace[n])
+                for n in names
+                if n not in self._ignore
+            ],
+        )
+
+    def _globals(self, namespace: Namespace, chain: Chain) -> Iterator[object]:
+        """The global at the end of a chain that may lead through the user's modules."""
+        for position, name in enumerate(chain, 1):
+            if name in self._ignore or name == "__name__":
+                return
+            value = namespace.get(name, UNSET)
+            if value is UNSET and name in _REACH_ANYTHING:
+                yield self.module(namespace)
+            elif name == "__dict__" or (value is UNSET and position > 1):
+                yield self.module(namespace)  # It may come from the module's `__getattr__`.
+            is_module = isinstance(value, ModuleType) and self._is_users(vars(value))
+            if position == len(chain) or not is_module:
+                yield Variable("global", name, namespace, value)
+                return
+            namespace = vars(value)
+
+    def _imported(self, namespace: Namespace, statement: Import) -> Iterator[object]:
+        """The user's module is imported now, or it would count only once the function has run."""
+        name, level, names = statement
+        if not level and (library := library_named(name)):
+            if library != str(namespace.get("__name__")).partition(".")[0]:
+                yield Contents("library", (library,))
+                return
+        try:
+            name = importlib.util.resolve_name("." * level + name, namespace.get("__package__"))
+            module = __import__(name, fromlist=names or ["__name__"])
+        except ImportError:
+            yield UNSET
+            return
+        for each in names:
+            yield from self._globals(vars(module), (each,))
+        if not names and name not in self._ignore:
+            yield module
+
+    def _annotations(self, owner: Any, namespace: Namespace) -> Contents:
+        try:
+            hints = dict(getattr(owner, "__annotations__", {}))
+        except NameError:  # From Python 3.14, they are evaluated now, and may name anything.
+            annotationlib = importlib.import_module("annotationlib")
+            hints = annotationlib.get_annotations(owner, format=annotationlib.Format.STRING)
+        chains = [chain for text in _quoted(list(hints.values())) for chain in chains_in(text)]
+        named = [v for c in chains if c[0] in namespace for v in self._globals(namespace, c)]
+        return Contents("annotations", (attributes("", hints), named))
+
+
+def closure_of(function: FunctionType) -> Iterator[tuple[str, CellType, object]]:
+    """The name, the cell and the value of each variable that a function has closed over."""
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        value = UNSET
+        with contextlib.suppress(ValueError):
+            value = cell.cell_contents
+        yield name, cell, value
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    """By the name of the parameter."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    by_position = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return {**dict(by_position), **(function.__kwdefaults__ or {})}
+
+
+def _quoted(hints: list[Any]) -> Iterator[str]:
+    """The annotations, and the parts of them, that are still text."""
+    for hint in hints:
+        if isinstance(hint, str):
+            yield hint
+        elif isinstance(hint, typing.ForwardRef):
+            yield hint.__forward_arg__
+        elif type(hint) is not type and typing.get_origin(hint) not in (None, typing.Literal):
+            yield from _quoted(list(getattr(hint, "__args__", ())))
+
+
+def _is_sunder(name: str) -> bool:
+    """Whether it is one of an enum's own tables, some of which fill as the enum is used."""
+    return name[0] == name[-1] == "_" and name[1:2] != "_" and name != "_missing_"
+
+
+def _pydantic_members(kind: Any, members: Namespace) -> Namespace:
+    """A model's fields and validators, in place of the compiled schema, which holds addresses."""
+    kept = {name: value for name, value in members.items() if not name.startswith("__pydantic_")}
+    kept.update(members.get("__pydantic_fields__") or {})
+    decorators = members["__pydantic_decorators__"]
+    kept["validators"] = [
+        (name, each.info)
+        for group in decorators.__dataclass_fields__
+        for name, each in getattr(decorators, group).items()
+    ]
+    # It goes into the JSON schema, which is often part of a prompt.
+    kept["docstring"] = kind.__doc__ if "model_config" in members else None
+    return kept

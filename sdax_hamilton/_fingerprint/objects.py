@@ -1,0 +1,156 @@
+"""The contents of objects that are no code. Most are asked in the way that pickle asks them."""
+
+import copyreg
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from xxhash import xxh3_128_digest
+
+from sdax_hamilton._fingerprint.contents import Contents, attributes
+from sdax_hamilton._fingerprint.digests import Unreadable
+from sdax_hamilton._fingerprint.tables import TABLES
+
+Read = Callable[[Any], Contents | None]
+
+_CONTAINER_MODULES = ("builtins", "collections", "functools", "types", "argparse")
+
+
+def read_object(value: Any, *, is_users: bool) -> Contents:
+    """The contents of an instance. Raises whatever its class raises if it cannot be pickled."""
+    kind = type(value)
+    reducer: Any = copyreg.dispatch_table.get(kind)
+    reduced = reducer(value) if reducer else kind.__reduce_ex__(value, 4)
+    if isinstance(reduced, str):  # It goes by a global name, as a cached function does.
+        own = getattr(value, "__dict__", {})
+        if "__wrapped__" in own:
+            return Contents("wrapper", (kind, own["__wrapped__"]))
+        return Contents("named", (kind, reduced, own if is_users else None))
+    maker, arguments, state, members, pairs = (*reduced, None, None, None)[:5]
+    if isinstance(value, set | frozenset):
+        arguments = frozenset(value)
+    is_plain = is_users or kind.__module__ in _CONTAINER_MODULES
+    if type(state) is dict and all(type(name) is str for name in state):
+        if "__wrapped__" in state:  # `functools.wraps` has copied these from the function.
+            state = {k: v for k, v in state.items() if k not in ("__module__", "__doc__")}
+        state = attributes("state", state, is_plain=is_plain)
+    items = kind, maker, arguments, state, members and list(members), pairs and list(pairs)
+    return Contents("object", items, None, is_plain, not is_plain)
+
+
+def special_reader(kind: type) -> Read | None:
+    """How to read the instances of a class, if pickle's way would be wrong for them."""
+    for base in kind.__mro__:
+        if found := _SPECIAL.get((str(base.__module__).partition(".")[0], base.__name__)):
+            return found
+    return None
+
+
+def _dict(value: dict[Any, Any]) -> Contents:
+    copy = value.copy()  # Another thread may be adding to it.
+    return Contents("dict", [*copy, *copy.values()], None, True)
+
+
+def _by_class(value: object) -> Contents:
+    """For what holds no data of the user's, such as a lock or a logger."""
+    return Contents("stateless", (type(value),))
+
+
+def _by(*names: str) -> Read:
+    return lambda value: attributes(
+        type(value).__name__, {name: getattr(value, name, None) for name in names}
+    )
+
+
+def _bare_object(value: object) -> Contents:
+    raise Unreadable("a bare object() has nothing but its identity")
+
+
+def _buffer(value: Any) -> Contents:
+    view = memoryview(value)
+    content = xxh3_128_digest(view if view.c_contiguous else view.tobytes())
+    return Contents(f"{type(value).__name__} {view.format} {view.shape}", (content,))
+
+
+def _enum_member(member: Any) -> Contents:
+    return Contents("member", (type(member), member._name_, member._value_), None, True)
+
+
+def _hint(hint: Any) -> Contents:
+    items = getattr(hint, "__origin__", None), getattr(hint, "__args__", ())
+    return Contents("hint", (*items, getattr(hint, "__metadata__", ())))
+
+
+def _pydantic_model(model: Any) -> Contents:
+    values = {**vars(model), **(getattr(model, "__pydantic_extra__", None) or {})}
+    private = getattr(model, "__pydantic_private__", None)
+    chosen = getattr(model, "__pydantic_fields_set__", None)
+    items = type(model), attributes("fields", values, is_plain=True), private, chosen
+    return Contents("model", items, None, True)
+
+
+def _sequence(value: Any) -> Contents:
+    return Contents(type(value).__name__, list(value), None, True)
+
+
+EXACT: dict[type, Callable[[Any], Contents]] = {
+    dict: _dict,
+    list: _sequence,
+    tuple: _sequence,
+    set: _sequence,
+    frozenset: _sequence,
+    type({}.keys()): _sequence,
+    type({}.values()): _sequence,
+    type({}.items()): _sequence,
+    bytearray: _buffer,
+    memoryview: _buffer,
+    object: _bare_object,
+    types.MappingProxyType: lambda proxy: Contents("proxy", (dict(proxy),), None, True),
+    functools.partial: lambda call: Contents("partial", (call.func, call.args, call.keywords)),
+}
+"""How to read the instances of these classes, but not those of their subclasses."""
+
+_SPECIAL: dict[tuple[str, str], Read] = {
+    **TABLES,
+    ("enum", "Enum"): _enum_member,
+    ("pathlib", "PurePath"): lambda path: Contents("path", (type(path), str(path))),
+    ("pydantic", "BaseModel"): _pydantic_model,
+    ("builtins", "property"): _by("fget", "fset", "fdel"),
+    ("builtins", "staticmethod"): _by("__func__"),
+    ("builtins", "classmethod"): _by("__func__"),
+    ("builtins", "member_descriptor"): _by("__name__"),
+    ("builtins", "getset_descriptor"): _by("__name__"),
+    ("functools", "cached_property"): _by("func"),
+    ("functools", "singledispatchmethod"): _by("dispatcher"),
+    ("_collections", "_tuplegetter"): _by_class,
+    ("collections", "_tuplegetter"): _by_class,
+    ("weakref", "ReferenceType"): lambda reference: Contents("weak", (reference(),)),
+    ("types", "GenericAlias"): _hint,
+    ("types", "UnionType"): _hint,
+    ("typing", "Union"): _hint,
+    ("typing", "_GenericAlias"): _hint,
+    ("typing", "ForwardRef"): _by("__forward_arg__"),
+    ("annotationlib", "ForwardRef"): _by("__forward_arg__"),
+    ("typing", "TypeVar"): _by("__name__", "__bound__", "__constraints__"),
+    ("typing", "ParamSpec"): _by("__name__"),
+    ("typing", "TypeVarTuple"): _by("__name__"),
+    ("typing", "NewType"): _by("__name__", "__supertype__"),
+    ("typing", "TypeAliasType"): _by("__name__", "__value__"),
+    ("typing_extensions", "TypeAliasType"): _by("__name__", "__value__"),
+    ("_contextvars", "ContextVar"): _by("name"),
+    ("_thread", "_local"): lambda local: Contents("local", (type(local), vars(local))),
+    ("_thread", "lock"): _by_class,
+    ("_thread", "RLock"): _by_class,
+    ("threading", "Semaphore"): _by_class,
+    ("asyncio", "Lock"): _by_class,
+    ("asyncio", "Semaphore"): _by_class,
+    ("logging", "Logger"): _by_class,
+    ("loguru", "Logger"): _by_class,
+    ("os", "_Environ"): _by_class,
+    ("sdax_hamilton", "Limit"): _by_class,
+    # What Hamilton's wrappers hold. Of each, only the call matters.
+    ("hamilton", "Node"): _by("name", "callable"),
+    ("sdax_hamilton", "StandIn"): _by("target"),
+    ("sdax_hamilton", "Call"): _by("function"),
+}

@@ -1,0 +1,145 @@
+"""Reads each definition once, as a part, and joins the parts that something reaches."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any
+
+from sdax_hamilton._fingerprint.contents import Contents, Variable
+from sdax_hamilton._fingerprint.definitions import Definitions
+from sdax_hamilton._fingerprint.digests import ATOMS, Unreadable, combine
+from sdax_hamilton._fingerprint.files import stamp
+from sdax_hamilton._fingerprint.kinds import Kinds
+from sdax_hamilton._fingerprint.walk import Walk
+
+
+@dataclass(eq=False)
+class Part:
+    """A function, class, module, variable or value, without the definitions that it refers to."""
+
+    label: str
+    subject: Any
+    content: bytes
+    """Its digest, without what is in the files that it names."""
+    definitions: Sequence[Any] = ()
+    libraries: Iterable[str] = ()
+    paths: Iterable[str] = ()
+    held: Sequence[object] = ()
+    by_identity: bool = False
+    followed: "list[Part] | None" = None
+    """The parts for its `definitions`, once they have been read."""
+
+    @functools.cached_property
+    def files(self) -> dict[str, bytes]:
+        """What was at each of its paths that exist, when this was first asked."""
+        files = {}
+        for path in sorted(self.paths):
+            try:
+                if found := stamp(path):
+                    files[path] = found
+            except Unreadable as error:
+                if not self.by_identity:
+                    raise Unreadable(error.reason, self.label) from None
+        return files
+
+    def digest(self, with_files: bool) -> bytes:
+        if with_files and self.paths and self.files:
+            return combine(self.content, list(self.files.items()))
+        return self.content
+
+
+class Parts:
+    """The definitions that have been read so far, under one set of rules."""
+
+    def __init__(
+        self,
+        ignore: frozenset[str],
+        substitute: Callable[[Any], Any] | None,
+        by_identity: bool,
+        own: str | None = None,
+        subject: object = None,
+    ) -> None:
+        self._kinds = Kinds(own, ignore)
+        self._definitions = Definitions(self._kinds.is_users, ignore, subject)
+        self._substitute = substitute
+        self._by_identity = by_identity
+        self._known: dict[object, Part] = {}
+
+    def read(self, label: str, subject: object, contents: object) -> Part:
+        """A part that is not remembered."""
+        if type(contents) in ATOMS:
+            return Part(label, subject, combine(contents))
+        walk = Walk(self._kinds.describe, self._substitute, self._by_identity)
+        digest = walk.digest(contents, label)
+        met = walk.definitions, walk.libraries, walk.paths, walk.held
+        return Part(label, subject, digest, *met, self._by_identity)
+
+    def reached_from(self, root: Part) -> list[Part]:
+        """The root and all that it refers to, at any depth, nearest first."""
+        reached, seen = [root], {root}
+        for part in reached:
+            if part.followed is None:
+                part.followed = [self.definition(each) for each in part.definitions]
+            for each in part.followed:
+                if each not in seen:
+                    seen.add(each)
+                    reached.append(each)
+        return reached
+
+    def definition(self, subject: Any) -> Part:
+        is_variable = type(subject) is Variable
+        key = (id(subject.holder), subject.kind, subject.name) if is_variable else id(subject)
+        part = self._known.get(key)
+        if part is None:
+            part = self._known[key] = self.read(*self._open(subject))
+        return part
+
+    def _open(self, subject: Any) -> tuple[str, object, Contents]:
+        if type(subject) is Variable:
+            # A sentinel, as in `_MISSING = object()`, is told from others by its variable's name.
+            value = Contents("sentinel") if type(subject.value) is object else subject.value
+            return _label(subject), subject, Contents(subject.kind, (subject.name, value))
+        if type(subject) is FunctionType:
+            name = _short(subject.__code__.co_qualname)
+            label = f"{'method' if '.' in name else 'helper'} `{name}`"
+            return label, subject, self._definitions.function(subject)
+        if isinstance(subject, ModuleType):
+            return "a module", subject, self._definitions.module(vars(subject))
+        return f"class `{_short(subject.__qualname__)}`", subject, self._definitions.class_(subject)
+
+
+def joined(reached: Sequence[Part], with_files: bool) -> bytes:
+    """One digest of the parts, and of which refers to which. The first is the root.
+
+    Two copies of a definition must count as one, because a cell that is run again leaves the old
+    class behind in old objects. So parts are first sorted into groups that nothing tells apart.
+    """
+    group = {part: part.digest(with_files) for part in reached}
+    count = len(set(group.values()))
+    while count < len(reached):
+        finer = {p: combine(group[p], [group[to] for to in p.followed or ()]) for p in reached}
+        before, count = count, len(set(finer.values()))
+        if count == before:
+            break
+        group = finer
+    numbers, chosen, rows = {group[reached[0]]: 0}, [reached[0]], []
+    for part in chosen:
+        for each in part.followed or ():
+            if group[each] not in numbers:
+                numbers[group[each]] = len(numbers)
+                chosen.append(each)
+        rows.append((part.digest(with_files), [numbers[group[to]] for to in part.followed or ()]))
+    return combine(rows)
+
+
+def _label(variable: Variable) -> str:
+    if variable.kind == "attribute":
+        return f"attribute `{_short(variable.holder.__qualname__)}.{variable.name}`"
+    if variable.kind == "default":
+        return f"the default of `{variable.name}` in `{_short(variable.holder.__qualname__)}`"
+    return f"{variable.kind} `{variable.name}`"
+
+
+def _short(qualified_name: str) -> str:
+    return qualified_name.rpartition("<locals>.")[2]

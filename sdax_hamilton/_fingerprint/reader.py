@@ -1,0 +1,140 @@
+"""Takes the fingerprints of nodes, functions and values."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any
+
+from sdax_hamilton._fingerprint.bytecode import parameters_of
+from sdax_hamilton._fingerprint.contents import Contents, Given
+from sdax_hamilton._fingerprint.definitions import defaults_of
+from sdax_hamilton._fingerprint.digests import ATOMS, Fingerprint, combine
+from sdax_hamilton._fingerprint.installed import FRAMEWORK, has_version, library_of
+from sdax_hamilton._fingerprint.parts import Part, Parts, joined
+from sdax_hamilton._graph.model import Node
+
+
+class Reader:
+    """Remembers code, and the globals that it reads, as it first saw them. Make one for a run."""
+
+    def __init__(
+        self,
+        *,
+        ignore: Iterable[str] = (),
+        substitute: Callable[[Any], Any] | None = None,
+        by_identity: bool = False,
+    ) -> None:
+        self._ignore = frozenset(ignore)
+        self._rules = self._ignore, substitute, by_identity
+        self._common = Parts(*self._rules)
+        self._parts: dict[tuple[str | None, object], Parts] = {(None, None): self._common}
+        self._code_of_values: dict[tuple[tuple[Part, ...], bool], Fingerprint] = {}
+
+    def value(
+        self,
+        value: object,
+        label: str = "the value",
+        *,
+        files: bool = False,
+        names_only: bool = False,
+    ) -> Fingerprint:
+        """With `names_only`, as for what a resource is made from, no file is looked at."""
+        files = files and not names_only
+        if type(value) in ATOMS and not (files and type(value) is str):
+            digest = combine(value)
+            return Fingerprint(digest, {label: digest})
+        root = self._common.read(label, value, Given(value) if files else value)
+        digest = root.digest(not names_only)
+        own = Fingerprint(digest, {label: digest}, self._versioned(root.libraries), (*root.held,))
+        if not root.definitions:
+            return own
+        # The items of a fan-out mostly have the same classes, which are joined only once.
+        key = tuple(map(self._common.definition, root.definitions)), names_only
+        code = self._code_of_values.get(key)
+        if code is None:
+            reached = self._common.reached_from(Part("", None, b"", root.definitions))
+            code = self._code_of_values[key] = self._fingerprint(reached, not names_only)
+        return Fingerprint(
+            combine(digest, code.digest),
+            {**own.parts, **code.parts},
+            own.libraries | code.libraries,
+            own.held + code.held,
+        )
+
+    def function(self, function: Callable[..., Any]) -> Fingerprint:
+        """Of anything that can be called."""
+        parts = self._parts_for(function)
+        reached = parts.reached_from(parts.read("the callable", function, function))
+        return self._fingerprint(reached, True, _innermost(function))
+
+    def node(self, node: Node) -> Fingerprint:
+        """Of what a node calls, with all that Hamilton's decorators bind. Not of its policy."""
+        return self._fingerprint(
+            self.node_parts(node), reads_files(node), _innermost(node.function)
+        )
+
+    def node_parts(self, node: Node) -> list[Part]:
+        """All the parts of a node's fingerprint. The first is the node's own."""
+        function = _innermost(node.function)
+        defaults = defaults_of(function) if function and node.role == "function" else {}
+        needs = [(need.source, need.collects) for need in node.needs]
+        # The wrappers are read as they will run, so one binding of many changes only its own node.
+        items = (
+            combine(node.name, needs, node.fans_out, node.cleanup is not None),
+            node.function,
+            node.decorate,
+            Given([v for k, v in defaults.items() if type(v) is str and k not in self._ignore]),
+        )
+        parts = self._parts_for(node.function)
+        label = f"the declaration of `{node.label}`"
+        return parts.reached_from(parts.read(label, node, Contents("node", items)))
+
+    def value_parts(self, value: object, label: str) -> list[Part]:
+        """All the parts of the fingerprint of an input or a config value."""
+        return self._common.reached_from(self._common.read(label, value, Given(value)))
+
+    def _parts_for(self, callable_: object) -> Parts:
+        """Most functions share their parts. One that is read by rules of its own cannot."""
+        function = _innermost(callable_)
+        if function is None:
+            return self._common
+        own = library_of(function.__globals__)
+        is_ignoring = self._ignore and self._ignore.intersection(parameters_of(function.__code__))
+        key = None if own in FRAMEWORK else own, function if is_ignoring else None
+        if key not in self._parts:
+            self._parts[key] = Parts(*self._rules, *key)
+        return self._parts[key]
+
+    def _fingerprint(
+        self, reached: Sequence[Part], with_files: bool, main: object = None
+    ) -> Fingerprint:
+        by_label: dict[str, set[bytes]] = {}
+        for part in reached:
+            if part.label:
+                by_label.setdefault(label_of(part, main), set()).add(part.digest(with_files))
+        return Fingerprint(
+            joined(reached, with_files),
+            {label: combine(sorted(digests)) for label, digests in by_label.items()},
+            self._versioned(library for part in reached for library in part.libraries),
+            tuple(each for part in reached for each in part.held),
+        )
+
+    def _versioned(self, libraries: Iterable[str]) -> frozenset[str]:
+        return frozenset(filter(has_version, libraries)) - self._ignore
+
+
+def reads_files(node: Node) -> bool:
+    """A resource and a saver write to the files that they name, so only the names count."""
+    return node.cleanup is None and node.role != "saver"
+
+
+def label_of(part: Part, main: object) -> str:
+    """A part's label, in the fingerprint of the function `main`."""
+    if part.subject is main and main is not None:
+        return f"function {part.label.partition(' ')[2]}"
+    return part.label
+
+
+def _innermost(function: Any) -> FunctionType | None:
+    function = inspect.unwrap(function) if hasattr(function, "__wrapped__") else function
+    return function if type(function) is FunctionType else None

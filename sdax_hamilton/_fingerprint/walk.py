@@ -1,0 +1,176 @@
+"""Digests one value, however deep, shared or cyclic it is.
+
+An object's digest is made from its kind and its items' digests, so it does not matter whether two
+equal items are one object. The user's functions and classes are not entered: each is written as its
+name and a number, and is listed in `definitions` for the reader to follow.
+
+An object in a cycle has no digest of its own until the whole cycle has been walked. Until then it
+is "open", and a reference to it is written as the distance between the two in the order of the
+walk. This is Tarjan's search for strongly connected components, so each object is entered once.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from sdax_hamilton._fingerprint.contents import Contents, Given, Variable
+from sdax_hamilton._fingerprint.digests import ATOMS, Unreadable, combine
+from sdax_hamilton._fingerprint.files import may_name_file
+
+MOST_DEPTH = 1_000_000
+
+Describe = Callable[[Any, set[str]], Contents | None]
+"""Gives an object's contents, or `None` for a definition, and adds the libraries that it names."""
+_Token = tuple[Any, ...]
+_Key = tuple[int, bool]
+
+
+class _Frame:
+    """An object whose items are being replaced, one by one, with their tokens."""
+
+    __slots__ = ("at", "contents", "files", "items", "key", "lowest", "number", "rest", "value")
+
+    def __init__(self, value: object, key: _Key, contents: Contents, number: int) -> None:
+        self.value = value
+        self.key = key
+        self.contents = contents
+        self.items = items = list(contents.items)
+        self.files = type(value) is Given or (key[1] and contents.is_plain)
+        self.number = self.lowest = number
+        self.at = 0
+        self.rest: Iterator[int] = iter(
+            ()
+            if ATOMS.issuperset(map(type, items))
+            else [index for index, item in enumerate(items) if type(item) not in ATOMS]
+        )
+
+    def step(self) -> str:
+        kind, items, steps = self.contents[:3]
+        if kind == "dict":
+            key = items[self.at % (len(items) // 2)]
+            return f"[{key!r:.40}]" if type(key) in ATOMS else "[...]"
+        if kind in ("list", "tuple"):
+            return f"[{self.at}]"
+        return steps[self.at] if steps else ""
+
+
+class Walk:
+    """One value's digest, and what was met on the way."""
+
+    def __init__(
+        self,
+        describe: Describe,
+        substitute: Callable[[Any], Any] | None,
+        by_identity: bool,
+        *,
+        only_to_sort: bool = False,
+    ) -> None:
+        self.definitions: list[Any] = []
+        self.libraries: set[str] = set()
+        self.paths: set[str] = set()
+        self.held: list[object] = []
+        self._describe = describe
+        self._substitute = substitute
+        self._by_identity = by_identity
+        self._only_to_sort = only_to_sort
+        self._sorter: Walk | None = None
+        self._stack: list[_Frame] = []
+        self._open: dict[_Key, _Frame] = {}
+        # Each object stays beside its token, so that no other can get its address meanwhile.
+        self._done: dict[_Key, tuple[_Token, object]] = {}
+
+    def digest(self, value: object, label: str = "") -> bytes:
+        """Raises `Unreadable`, with a path that starts with `label`."""
+        stack = self._stack
+        stack.append(_Frame(None, (0, False), Contents("", (value,)), 0))
+        while True:
+            frame = stack[-1]
+            for frame.at in frame.rest:
+                try:
+                    token = self._enter(frame.items[frame.at], frame)
+                except Exception as error:
+                    self._give_up(error, label)
+                    break
+                if token is None:
+                    break
+                frame.items[frame.at] = token
+            else:
+                stack.pop()
+                if not stack:
+                    return combine(frame.items[0])
+                stack[-1].items[stack[-1].at] = self._leave(frame)
+
+    def _enter(self, value: object, parent: _Frame) -> _Token | None:
+        """The value's token, or `None` if a frame was pushed to work it out."""
+        key = id(value), parent.files
+        if done := self._done.get(key):
+            return done[0]
+        if opened := self._open.get(key):
+            parent.lowest = min(parent.lowest, opened.number)
+            return (parent.number - opened.number,)
+        counted = self._substitute(value) if self._substitute else value
+        if counted is value:
+            contents = self._describe(value, self.libraries)
+        else:
+            contents = Contents("substitute", (counted,))
+        if contents is None:
+            self.definitions.append(value)
+            name = value.name if type(value) is Variable else getattr(value, "__qualname__", "")
+            token = name.rpartition(".")[2], 0 if self._only_to_sort else len(self.definitions)
+            self._done[key] = token, value
+            return token
+        if len(self._stack) > MOST_DEPTH:
+            raise Unreadable(f"it is nested more than {MOST_DEPTH:,} deep")
+        if contents.kind in ("set", "frozenset") and not self._only_to_sort:
+            contents = contents._replace(items=sorted(contents.items, key=self._sort_key))
+        frame = self._open[key] = _Frame(value, key, contents, len(self._open) + 1)
+        self._stack.append(frame)
+        if counted is value and isinstance(value, Path):
+            self.paths.add(os.fspath(value))
+        elif frame.files:
+            items = frame.items[len(frame.items) // 2 :] if contents.kind == "dict" else frame.items
+            self.paths.update(item for item in items if type(item) is str and may_name_file(item))
+        return None
+
+    def _leave(self, frame: _Frame) -> _Token:
+        if self._only_to_sort and frame.contents.kind in ("set", "frozenset"):
+            frame.items.sort(key=combine)
+        token = (combine(frame.contents.kind, frame.items),)
+        if frame.lowest < frame.number:
+            self._stack[-1].lowest = min(self._stack[-1].lowest, frame.lowest)
+            return token
+        while (member := self._open.popitem()[1]) is not frame:
+            self._done[member.key] = (*token, member.number - frame.number), member.value
+        self._done[frame.key] = token, frame.value
+        return token
+
+    def _sort_key(self, member: object) -> bytes:
+        """Puts a set's members in an order that depends neither on hashes nor on addresses."""
+        if type(member) in ATOMS:
+            return combine(member)
+        if self._sorter is None:
+            self._sorter = Walk(self._describe, self._substitute, True, only_to_sort=True)
+        return self._sorter.digest(member)
+
+    def _give_up(self, error: Exception, label: str) -> None:
+        """Count the item at the top of the stack by identity, or the library object around it."""
+        stack = self._stack
+        culprit = stack[-1].items[stack[-1].at]
+        if not self._by_identity:
+            path = label + "".join(frame.step() for frame in stack[:40])
+            if isinstance(error, Unreadable):
+                raise Unreadable(error.reason, path) from None
+            kind = f"{type(culprit).__module__}.{type(culprit).__qualname__}"
+            reason = f"the content of a {kind.removeprefix('builtins.')} cannot be read"
+            raise Unreadable(reason, path) from error
+        sealed = next((at for at, frame in enumerate(stack) if frame.contents.is_sealed), None)
+        if sealed is not None:
+            outermost = stack[sealed]
+            culprit = outermost.value
+            del stack[sealed:]
+            while self._open.popitem()[1] is not outermost:
+                pass
+        self.held.append(culprit)
+        stack[-1].items[stack[-1].at] = token = ("identity", id(culprit), None)
+        self._done[id(culprit), stack[-1].files] = token, culprit
