@@ -94,9 +94,9 @@ class Definitions:
     def _globals(self, namespace: Namespace, chain: Chain) -> Iterator[object]:
         """The global at the end of a chain that may lead through the user's modules."""
         for position, name in enumerate(chain, 1):
-            if name in self._ignore or name == "__name__":
-                return
             value = namespace.get(name, UNSET)
+            if name == "__name__" or (name in self._ignore and not _is_library(name, value)):
+                return
             if value is UNSET and name in _REACH_ANYTHING:
                 yield self.module(namespace)
             elif name == "__dict__" or (value is UNSET and position > 1):
@@ -150,6 +150,16 @@ def defaults_of(function: FunctionType) -> dict[str, Any]:
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     by_position = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
     return {**dict(by_position), **(function.__kwdefaults__ or {})}
+
+
+def _is_library(name: str, value: object) -> bool:
+    """After `import tqdm` or `from tqdm import tqdm`, to ignore `tqdm` is to ignore its version.
+
+    That must not change the digest, or it would lose the results that it is meant to keep.
+    """
+    if isinstance(value, ModuleType):
+        return library_named(value.__name__) == name
+    return isinstance(value, type | FunctionType) and library_named(value.__module__) == name
 
 
 def _quoted(hints: list[Any]) -> Iterator[str]:

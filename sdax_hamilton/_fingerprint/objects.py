@@ -19,7 +19,7 @@ _CONTAINER_MODULES = ("builtins", "collections", "functools", "types", "argparse
 
 def read_object(value: Any, *, is_users: bool) -> Contents:
     """The contents of an instance. Raises whatever its class raises if it cannot be pickled."""
-    kind = type(value)
+    kind: Any = type(value)
     reducer: Any = copyreg.dispatch_table.get(kind)
     reduced = reducer(value) if reducer else kind.__reduce_ex__(value, 4)
     if isinstance(reduced, str):  # It goes by a global name, as a cached function does.
@@ -34,7 +34,7 @@ def read_object(value: Any, *, is_users: bool) -> Contents:
     if type(state) is dict and all(type(name) is str for name in state):
         if "__wrapped__" in state:  # `functools.wraps` has copied these from the function.
             state = {k: v for k, v in state.items() if k not in ("__module__", "__doc__")}
-        state = attributes("state", state, is_plain=is_plain)
+        state = attributes("state", state, is_plain=is_plain) if state else None
     items = kind, maker, arguments, state, members and list(members), pairs and list(pairs)
     return Contents("object", items, None, is_plain, not is_plain)
 
