@@ -42,7 +42,17 @@ class Definitions:
         self._subject = subject
         """The function whose parameters `ignore` names."""
 
-    def function(self, function: FunctionType) -> Contents:
+    def contents(self, subject: Any) -> Contents:
+        """Of a variable, a function, a class or a module."""
+        if type(subject) is Variable:
+            # A sentinel, as in `_MISSING = object()`, is told from others by its variable's name.
+            value = Contents("sentinel") if type(subject.value) is object else subject.value
+            return Contents(subject.kind, (subject.name, value))
+        if type(subject) is FunctionType:
+            return self._function(subject)
+        return self._class(subject) if isinstance(subject, type) else self._module(vars(subject))
+
+    def _function(self, function: FunctionType) -> Contents:
         code, namespace = read_code(function.__code__), function.__globals__
         ignored = self._ignore if function is self._subject else ()
         variables = [
@@ -67,7 +77,7 @@ class Definitions:
         hints = self._annotations(function, namespace)
         return Contents("function", (function.__name__, code.digest, hints, *variables))
 
-    def class_(self, kind: type) -> Contents:
+    def _class(self, kind: type) -> Contents:
         members = {name: value for name, value in vars(kind).items() if name not in _CLASS_NOTES}
         if isinstance(kind, EnumType):
             values: Mapping[str, Any] = kind.__members__
@@ -79,7 +89,7 @@ class Definitions:
         hints = self._annotations(kind, getattr(sys.modules.get(kind.__module__), "__dict__", {}))
         return Contents("class", (kind.__name__, type(kind), kind.__bases__, hints, *variables))
 
-    def module(self, namespace: Namespace) -> Contents:
+    def _module(self, namespace: Namespace) -> Contents:
         """All of it, for code that may take anything from it."""
         names = sorted(name for name in namespace if name[:2] != "__" or name == "__getattr__")
         return Contents(
@@ -97,11 +107,10 @@ class Definitions:
             value = namespace.get(name, UNSET)
             if name == "__name__" or (name in self._ignore and not _is_library(name, value)):
                 return
-            if value is UNSET and name in _REACH_ANYTHING:
-                yield self.module(namespace)
-            elif name == "__dict__" or (value is UNSET and position > 1):
-                yield self.module(namespace)  # It may come from the module's `__getattr__`.
-            is_module = isinstance(value, ModuleType) and self._is_users(vars(value))
+            # What a module does not have may come from its `__getattr__`, or be its `__dict__`.
+            if value is UNSET and (position > 1 or name in _REACH_ANYTHING):
+                yield self._module(namespace)
+            is_module = issubclass(type(value), ModuleType) and self._is_users(vars(value))
             if position == len(chain) or not is_module:
                 yield Variable("global", name, namespace, value)
                 return

@@ -20,7 +20,8 @@ _CONTAINER_MODULES = ("builtins", "collections", "functools", "types", "argparse
 def read_object(value: Any, *, is_users: bool) -> Contents:
     """The contents of an instance. Raises whatever its class raises if it cannot be pickled."""
     kind: Any = type(value)
-    reducer: Any = copyreg.dispatch_table.get(kind)
+    # Once Dask is imported, the table has a reducer for every exception, which adds its traceback.
+    reducer: Any = None if issubclass(kind, BaseException) else copyreg.dispatch_table.get(kind)
     reduced = reducer(value) if reducer else kind.__reduce_ex__(value, 4)
     if isinstance(reduced, str):  # It goes by a global name, as a cached function does.
         own = getattr(value, "__dict__", {})
@@ -138,6 +139,7 @@ _SPECIAL: dict[tuple[str, str], Read] = {
     ("typing", "NewType"): _by("__name__", "__supertype__"),
     ("typing", "TypeAliasType"): _by("__name__", "__value__"),
     ("typing_extensions", "TypeAliasType"): _by("__name__", "__value__"),
+    ("itertools", "count"): lambda count: Contents(repr(count)),
     ("_contextvars", "ContextVar"): _by("name"),
     ("_thread", "_local"): lambda local: Contents("local", (type(local), vars(local))),
     ("_thread", "lock"): _by_class,

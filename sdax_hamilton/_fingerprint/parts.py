@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from sdax_hamilton._fingerprint.contents import Contents, Variable
+from sdax_hamilton._fingerprint.contents import Variable
 from sdax_hamilton._fingerprint.definitions import Definitions
 from sdax_hamilton._fingerprint.digests import ATOMS, Unreadable, combine
 from sdax_hamilton._fingerprint.files import stamp
@@ -92,21 +92,18 @@ class Parts:
         key = (id(subject.holder), subject.kind, subject.name) if is_variable else id(subject)
         part = self._known.get(key)
         if part is None:
-            part = self._known[key] = self.read(*self._open(subject))
+            part = self._known[key] = self._read_definition(subject)
         return part
 
-    def _open(self, subject: Any) -> tuple[str, object, Contents]:
-        if type(subject) is Variable:
-            # A sentinel, as in `_MISSING = object()`, is told from others by its variable's name.
-            value = Contents("sentinel") if type(subject.value) is object else subject.value
-            return _label(subject), subject, Contents(subject.kind, (subject.name, value))
-        if type(subject) is FunctionType:
-            name = _short(subject.__code__.co_qualname)
-            label = f"{'method' if '.' in name else 'helper'} `{name}`"
-            return label, subject, self._definitions.function(subject)
-        if isinstance(subject, ModuleType):
-            return "a module", subject, self._definitions.module(vars(subject))
-        return f"class `{_short(subject.__qualname__)}`", subject, self._definitions.class_(subject)
+    def _read_definition(self, subject: Any) -> Part:
+        label = _label(subject)
+        try:
+            contents = self._definitions.contents(subject)
+        except Exception as error:  # A metaclass, a proxy or an import has run code that failed.
+            if not self._by_identity:
+                raise Unreadable(f"reading it raised {type(error).__name__}", label) from error
+            return Part(label, subject, combine("identity", id(subject)), held=(subject,))
+        return self.read(label, subject, contents)
 
 
 def joined(reached: Sequence[Part], with_files: bool) -> bytes:
@@ -133,12 +130,19 @@ def joined(reached: Sequence[Part], with_files: bool) -> bytes:
     return combine(rows)
 
 
-def _label(variable: Variable) -> str:
-    if variable.kind == "attribute":
-        return f"attribute `{_short(variable.holder.__qualname__)}.{variable.name}`"
-    if variable.kind == "default":
-        return f"the default of `{variable.name}` in `{_short(variable.holder.__qualname__)}`"
-    return f"{variable.kind} `{variable.name}`"
+def _label(subject: Any) -> str:
+    if type(subject) is FunctionType:
+        name = _short(subject.__code__.co_qualname)
+        return f"{'method' if '.' in name else 'helper'} `{name}`"
+    if isinstance(subject, ModuleType):
+        return "a module that is used as a whole"
+    if type(subject) is not Variable:
+        return f"class `{_short(subject.__qualname__)}`"
+    if subject.kind == "attribute":
+        return f"attribute `{_short(subject.holder.__qualname__)}.{subject.name}`"
+    if subject.kind == "default":
+        return f"the default of `{subject.name}` in `{_short(subject.holder.__qualname__)}`"
+    return f"{subject.kind} `{subject.name}`"
 
 
 def _short(qualified_name: str) -> str:
