@@ -119,10 +119,10 @@ class Definitions:
     def _imported(self, namespace: Namespace, statement: Import) -> Iterator[object]:
         """The user's module is imported now, or it would count only once the function has run."""
         name, level, names = statement
-        if not level and (library := library_named(name)):
-            if library != str(namespace.get("__name__")).partition(".")[0]:
-                yield Contents("library", (library,))
-                return
+        library = None if level else library_named(name)
+        if library and library != str(namespace.get("__name__")).partition(".")[0]:
+            yield Contents("library", (library,))
+            return
         try:
             name = importlib.util.resolve_name("." * level + name, namespace.get("__package__"))
             module = __import__(name, fromlist=names or ["__name__"])

@@ -86,15 +86,16 @@ class Walk:
         stack.append(_Frame(None, (0, False), Contents("", (value,)), 0))
         while True:
             frame = stack[-1]
-            for frame.at in frame.rest:
+            for at in frame.rest:
+                frame.at = at
                 try:
-                    token = self._enter(frame.items[frame.at], frame)
+                    token = self._enter(frame.items[at], frame)
                 except Exception as error:
                     self._give_up(error, label)
                     break
                 if token is None:
                     break
-                frame.items[frame.at] = token
+                frame.items[at] = token
             else:
                 stack.pop()
                 if not stack:

@@ -17,7 +17,7 @@ SEEN = {
     "set": "def f(a): return a in {'x', 'y', '«z|w»'}",
     "call or attribute": "def f(a): return «a.b(a)|a(a.b)»",
     "indentation": "def f(a):\n  for x in a:\n    print(x)\n«  |    »print(a)",
-    "extent of try": "def f(a):\n«  a()\n  try:\n|  try:\n    a()\n»    a()\n  except OSError: pass",
+    "try": "def f(a):\n«  a()\n  try:\n|  try:\n    a()\n»    a()\n  except OSError: pass",
     "async": "«|async »def f(): return 1",
     "comprehension": "K = «1|2»\ndef f(a): return [[x * K for x in y] for y in a]",
     "inner function": "def f():\n  def g(): return «1|2»\n  return g",
@@ -72,7 +72,7 @@ SEEN = {
     "typed dict": "class C(typing.TypedDict):\n  «a|b»: int\ndef f() -> C: return {}",
     "enum": "class C(enum.Enum):\n  A = 0\n  B = «1|2»\ndef f(): return list(C)",
     "pattern": "P = re.compile('«a|b»')\ndef f(): return P.match('a')",
-    "sentinel and lock": "NO, LOCK = object(), threading.Lock()\nlog = logging.getLogger(__name__)\n"
+    "sentinel, lock": "NO, LOCK = object(), threading.Lock()\nlog = logging.getLogger(__name__)\n"
     "def f(a=NO):\n  with LOCK: log.info(«1|2»)",
     "globals()": "def g(): return «1|2»\ndef f(): return globals()['g']()",
     "query": "LIMIT = «1|2»\ndef f(frame): return frame.query('a > @LIMIT')",
