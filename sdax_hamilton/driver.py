@@ -177,11 +177,13 @@ class Driver:
         path: str | os.PathLike[str] | None = None,
         *,
         view: Literal["data", "cleanup"] = "data",
+        focus: str | Collection[str] | None = None,
+        depth: int | None = None,
     ) -> "graphviz.Digraph":
         """Draw every node, as `PreparedPlan.visualize` draws those of one plan."""
         from sdax_hamilton._render.graph import draw
 
-        return draw(select(self._graph, ()), view=view, path=path)
+        return draw(select(self._graph, ()), view=view, focus=focus, depth=depth, path=path)
 
     def __repr__(self) -> str:
         nodes = self._graph.nodes.values()

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -113,16 +113,20 @@ class PreparedPlan:
         path: str | os.PathLike[str] | None = None,
         *,
         view: Literal["data", "cleanup"] = "data",
+        focus: str | Collection[str] | None = None,
+        depth: int | None = None,
     ) -> "graphviz.Digraph":
         """Draw the plan, with its ownership and release order. No `dot` program is needed.
 
         Args:
             path: Also write the drawing there, as SVG, PNG, PDF or DOT by its suffix.
             view: `"cleanup"` keeps only the resources and their release order.
+            focus: Keep only these nodes, and what lies upstream and downstream of them.
+            depth: How many arrows away from `focus` to go. `None` goes all the way.
         """
         from sdax_hamilton._render.graph import draw
 
-        return draw(self._selection, view=view, path=path)
+        return draw(self._selection, view=view, focus=focus, depth=depth, path=path)
 
     def __repr__(self) -> str:
         nodes = self._selection.nodes.values()

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -122,11 +122,14 @@ class Scope(Mapping[str, Any]):
         path: str | os.PathLike[str] | None = None,
         *,
         view: Literal["data", "cleanup"] = "data",
+        focus: str | Collection[str] | None = None,
+        depth: int | None = None,
     ) -> "graphviz.Digraph":
         """Draw the plan as `PreparedPlan.visualize` does, with each node marked by its state."""
         from sdax_hamilton._render.graph import draw
 
-        return draw(self._run.selection, view=view, history=self._history, path=path)
+        selection, history = self._run.selection, self._history
+        return draw(selection, view=view, focus=focus, depth=depth, history=history, path=path)
 
     def timeline(self) -> "Timeline":
         """Draw attempts, waits, holds and releases against time, with the critical path marked."""

@@ -3,32 +3,34 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import graphviz
 
-from sdax_hamilton._graph.levels import Nesting
+from sdax_hamilton._plain_text import SHORT
 from sdax_hamilton._render.drawing import Drawing
+from sdax_hamilton._render.frames import Frame, Frames, outwards_in
+from sdax_hamilton._render.labels import SMALL_PRINT, shortened, title_lines
 from sdax_hamilton._render.picture import Box, Key, Kind, Link, Picture
-from sdax_hamilton._render.style import AMBER, BLUE, GREY, PURPLE, TEAL, Colour, escaped
+from sdax_hamilton._render.style import AMBER, BLUE, GREY, PURPLE, STATES, TEAL, Colour, escaped
 from sdax_hamilton._wording import counted
+
+Captions = Mapping[Key, tuple[str, str]]
+"""In a drawing of a run, the state of each computed box, and the words for it."""
+
+BLANK = ("", "\ue000")
+"""A caption to be replaced after the layout. No user's text can spell it, or its colours."""
+_BLANK_COLOURS = ("#010101", "#020202")
 
 INK = "#1c2128"
 SOFT_INK = "#545d68"
 _FONT = "Helvetica,Arial,Liberation Sans,sans-serif"
 """The first three have the same widths, so text fits in any browser."""
-_MOST_CHARACTERS = 48
-_MOST_CURVED = 600
+_MOST_ARROWS_NEATLY = 600
 _MOST_ARROWS_ALIGNED = 12
 """A box with more would pull its neighbours out of their own rows, so other arrows weigh more."""
-
-
-@dataclass(frozen=True, slots=True)
-class Paint:
-    """The colours of a box, and in a drawing of a run, the words for its state."""
-
-    fill: str
-    line: str
-    caption: str = ""
+_PAGE = 760
+"""The points that fit across a cell in a window of 1,280 pixels, shrunk as far as is readable."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,40 +67,76 @@ def box_ids(picture: Picture) -> dict[Key, str]:
     return {key: f"n{number}" for number, key in enumerate(picture.boxes)}
 
 
-def write(picture: Picture, paints: Mapping[Key, Paint]) -> Drawing:
-    """The picture, with `paints` in place of those boxes' own colours."""
+def frame_ids(picture: Picture) -> dict[Frames, str]:
+    """The frames worth drawing: each fan-out, and others around several boxes but not all."""
+    boxes = [box for box in picture.boxes.values() if box.kind not in ("joint", "shutdown")]
+    sizes = Counter(frames for box in boxes for frames in outwards_in(box.frames))
+    computed = sum(bool(box.nodes) for box in boxes)
+    modules = sum(frames[-1].kind == "module" for frames in sizes)
+    modules += sum(box.folds[-1].kind == "module" for box in boxes if box.folds)
+
+    def is_drawn(frame: Frame, size: int) -> bool:
+        if frame.kind == "given" or (frame.kind == "module" and modules == 1):
+            return False
+        return frame.kind == "fan-out" or 1 < size < computed
+
+    drawn = (frames for frames, size in sizes.items() if is_drawn(frames[-1], size))
+    return {frames: f"f{number}" for number, frames in enumerate(drawn)}
+
+
+def legend_entries(picture: Picture) -> list[tuple[str, str, str]]:
+    """The words, colour and line style for each kind of arrow in the picture."""
+    links = {link for _, _, link in picture.arrows}
+    return [
+        (_LEGEND_WORDS.get(link, link), str(colour), style)
+        for link, (colour, style, _) in _LINKS.items()
+        if link in links
+    ]
+
+
+def repainted(svg: str, state: str, words: str) -> str:
+    """The SVG of a box that was laid out `BLANK`, in that state."""
+    for blank, colour in zip(_BLANK_COLOURS, _state_colours(state), strict=True):
+        svg = svg.replace(f'="{blank}"', f'="{colour}"')
+    return svg.replace(BLANK[1], words)
+
+
+def write(picture: Picture, captions: Captions | None) -> Drawing:
+    """The picture, coloured by the kinds of its boxes, or by their states if it has captions."""
     kinds = Counter(box.kind for box in picture.boxes.values() if box.kind != "joint")
+    titles = title_lines(picture.boxes)
     drawing = Drawing(
         "dataflow",
         comment=", ".join(counted(number, kind) for kind, number in kinds.items()) or "nothing",
-        graph_attr=_graph_attributes(picture, bool(paints)),
+        graph_attr=_graph_attributes(picture, _direction(picture, titles), captions is not None),
         node_attr={"fontname": _FONT, "fontsize": "11", "fontcolor": INK, "margin": "0.13,0.06"},
         edge_attr={"arrowsize": "0.65"},
     )
     # Without this, a node that the user adds to the drawing would have a blank label.
     drawing.node_attr["label"] = "\\N"
-    ids = box_ids(picture)
-    members: dict[Nesting, list[Key]] = defaultdict(list)
-    inner: dict[Nesting, dict[Nesting, None]] = defaultdict(dict)
+    ids, frames = box_ids(picture), frame_ids(picture)
+    members: dict[Frames, list[Key]] = defaultdict(list)
+    inner: dict[Frames, dict[Frames, None]] = defaultdict(dict)
     for key, box in picture.boxes.items():
-        members[box.inside].append(key)
-        for depth in range(len(box.inside)):
-            inner[box.inside[:depth]][box.inside[: depth + 1]] = None
-    clusters = {nesting: n for n, nesting in enumerate(k for each in inner.values() for k in each)}
+        drawn = [each for each in outwards_in(box.frames) if each in frames and box.kind != "joint"]
+        members[drawn[-1] if drawn else ()].append(key)
+        for outer, each in pairwise([(), *drawn]):
+            inner[outer][each] = None
 
-    def fill(graph: graphviz.Digraph, nesting: Nesting) -> None:
-        for key in members[nesting]:
-            graph.node(
-                ids[key], id=ids[key], **_box_attributes(picture.boxes[key], paints.get(key))
-            )
+    def fill(graph: graphviz.Digraph, around: Frames) -> None:
+        for key in members[around]:
+            # What a run does not compute, such as an input, has no state, and is grey.
+            caption = None if captions is None else captions.get(key, ("waiting", ""))
+            attributes = _box_attributes(picture.boxes[key], titles[key], caption)
+            graph.node(ids[key], id=ids[key], **attributes)
             if key[0] == "shutdown":
                 # An unseen cluster keeps a shutdown next to its resource.
                 pair = f"{{rank=same {ids['value', key[1]]} {ids[key]}}}"
                 unseen = 'style=invis label="" margin=0'
                 graph.body.append(f"\tsubgraph cluster_{ids[key]} {{{unseen} {pair}}}\n")
-        for deeper in inner[nesting]:
-            cluster = graphviz.Digraph(f"cluster_{clusters[deeper]}")
-            cluster.attr(**_fan_out_attributes(deeper[-1]))
+        for deeper in inner[around]:
+            cluster = graphviz.Digraph(f"cluster_{frames[deeper]}")
+            cluster.attr(id=frames[deeper], **_frame_attributes(deeper[-1]))
             fill(cluster, deeper)
             graph.subgraph(cluster)
 
@@ -120,13 +158,13 @@ def write(picture: Picture, paints: Mapping[Key, Paint]) -> Drawing:
     return drawing
 
 
-def _graph_attributes(picture: Picture, shows_state: bool) -> dict[str, str]:
+def _graph_attributes(picture: Picture, direction: str, shows_state: bool) -> dict[str, str]:
+    # `newrank` and straight lines are left out, since each sends arrows under boxes.
     attributes = {
-        "rankdir": _direction(picture),
+        "rankdir": direction,
         "nodesep": "0.22",
         "ranksep": "0.4",
         "pad": "0.1",
-        "newrank": "true",
         "outputorder": "edgesfirst",
         "fontname": _FONT,
         "fontsize": "9",
@@ -134,21 +172,27 @@ def _graph_attributes(picture: Picture, shows_state: bool) -> dict[str, str]:
         "labelloc": "t",
         "labeljust": "l",
     }
-    if len(picture.arrows) > _MOST_CURVED:
+    if len(picture.arrows) > _MOST_ARROWS_NEATLY:
         # Unbounded, the search for the neatest layout takes minutes on a tangled graph.
-        attributes |= {"splines": "line", "nslimit": "1", "nslimit1": "1", "mclimit": "0.1"}
+        attributes |= {"nslimit": "1", "nslimit1": "1", "mclimit": "0.1"}
     return attributes
 
 
-def _direction(picture: Picture) -> str:
-    """Left to right, unless top to bottom is narrower and the page would be too small."""
-    ranks = Counter(picture.ranks().values())
-    return "LR" if len(ranks) <= max([7, *ranks.values()]) else "TB"
+def _direction(picture: Picture, titles: Mapping[Key, list[str]]) -> str:
+    """Left to right, unless that is too wide for the page and top to bottom is narrower."""
+    ranks: dict[int, list[float]] = defaultdict(list)
+    for key, rank in picture.ranks().items():
+        box = picture.boxes[key]
+        small_print = min(max(map(len, (box.subtitle, *box.notes))), SMALL_PRINT)
+        ranks[rank].append(max(6.2 * max(map(len, titles[key])), 4.5 * small_print, 50) + 22)
+    across = sum(max(widths) + 36 for widths in ranks.values())
+    down = max((sum(widths) + 16 * len(widths) for widths in ranks.values()), default=0)
+    return "LR" if across <= max(_PAGE, down) else "TB"
 
 
-def _text(text: str, size: int, colour: str, tag: str = "") -> str:
+def _text(text: str, size: int, colour: str, tag: str = "", most: int = SMALL_PRINT) -> str:
     # Graphviz expands `\N` and the like, even inside markup.
-    markup = str(escaped(text, _MOST_CHARACTERS)).replace("\\", "\\\\") or " "
+    markup = str(escaped(text, most)).replace("\\", "\\\\") or " "
     markup = f"<{tag}>{markup}</{tag}>" if tag else markup
     return f'<font point-size="{size}" color="{colour}">{markup}</font>'
 
@@ -157,40 +201,54 @@ def _table(rows: str, attributes: str = 'cellspacing="0" cellpadding="1"') -> st
     return f'<table border="0" {attributes}>{rows}</table>'
 
 
-def _box_attributes(box: Box, paint: Paint | None) -> dict[str, str]:
+def _state_colours(state: str) -> tuple[str, str]:
+    """The fill and the line."""
+    if not state:
+        return _BLANK_COLOURS
+    colour = STATES[state][1]
+    return colour.pale(0.06 if colour is GREY else 0.22), str(colour)
+
+
+def _box_attributes(box: Box, title: list[str], caption: tuple[str, str] | None) -> dict[str, str]:
     look = _LOOKS[box.kind]
-    paint = paint or Paint(look.colour.pale(look.strength), str(look.colour))
+    fill, line = look.colour.pale(look.strength), str(look.colour)
+    if caption and box.kind != "joint":
+        fill, line = _state_colours(caption[0])
     attributes = {
         "shape": look.shape,
         "style": f"filled,{look.style}",
-        "fillcolor": paint.fill,
-        "color": paint.line,
+        "fillcolor": fill,
+        "color": line,
         "penwidth": "2.6" if box.is_output else "1",
         "class": box.kind + " output" * box.is_output,
     }
     if box.kind == "joint":
         return attributes | {"label": "", "width": "0.08"}
     roles = [box.kind] * (box.kind not in ("node", "group")) + ["output"] * box.is_output
-    lines = [_text(" · ".join(roles).upper(), 7, SOFT_INK)] if roles else []
-    lines.append(_text(box.title, 11, INK, "b"))
+    lines = [_text(" · ".join(roles).upper(), 8, SOFT_INK)] if roles else []
+    lines += [_text(part, 11, INK, "b") for part in title]
     lines += [_text(box.subtitle, 9, SOFT_INK)] if box.subtitle else []
-    lines += [_text(note, 8, SOFT_INK, "i") for note in box.notes]
+    lines += [_text(note, 9, SOFT_INK, "i") for note in box.notes]
     rows = "".join(f'<tr><td align="left">{line}</td></tr>' for line in lines)
-    if paint.caption:
+    if caption and caption[1]:
         # Wide enough for any state, so that a layout can be painted again.
-        width = 110 if box.inside or box.kind == "group" else 70
-        caption = f'<font point-size="9">{paint.caption}</font>'
-        rows += f'<tr><td align="left" width="{width}">{caption}</td></tr>'
+        width = 120 if box.inside or box.kind == "group" else 70
+        words = f'<font point-size="9">{caption[1]}</font>'
+        rows += f'<tr><td align="left" width="{width}">{words}</td></tr>'
     return attributes | {"label": f"<{_table(rows)}>", "height": "0.3"}
 
 
-def _fan_out_attributes(source: str) -> dict[str, str]:
+def _frame_attributes(frame: Frame) -> dict[str, str]:
+    colour = BLUE if frame.kind == "fan-out" else GREY
+    words = _text(shortened(frame.title), 10, str(colour), "b", SHORT)
+    # The blank cell is for the explorer's button, which folds the frame.
+    title = f'<tr><td>{words}</td><td width="16"></td></tr>'
     return {
-        "label": f"<{_text(f'for each item of {source}', 10, str(BLUE), 'b')}>",
+        "label": f"<{_table(title)}>",
         "labelloc": "t",
         "style": "rounded,filled",
-        "color": f"{BLUE}88",
-        "fillcolor": f"{BLUE}14",
+        "color": f"{colour}88",
+        "fillcolor": f"{colour}14",
     }
 
 

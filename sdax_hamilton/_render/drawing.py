@@ -4,20 +4,27 @@ import base64
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import graphviz
+from markupsafe import Markup
 
-from sdax_hamilton._render.style import panel, tag
+from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._render.paints import Progress
+from sdax_hamilton._render.style import exportable, panel, tag
+from sdax_hamilton._render.viewpoint import Viewpoint
 
 _LAYOUT = """\
 import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
 """
-_SMALLEST_SCALE = 0.6
+_SMALLEST_SCALE = 0.85
+"""An image shrinks only so far, so that its smallest text keeps 9 pixels. Then it scrolls."""
+IN_AN_EXPORT = 'To export its picture too, untick "Sanitize HTML output" in the dialog.'
 
 
 def lay_out(source: str, format: str, engine: str = "dot") -> bytes:
@@ -34,8 +41,8 @@ def lay_out(source: str, format: str, engine: str = "dot") -> bytes:
     return done.stdout
 
 
-def image_html(svg: str, description: str) -> str:
-    """A `data:` image, which an untrusted notebook keeps. It shrinks a little, then scrolls."""
+def image_html(svg: str, description: str) -> Markup:
+    """A `data:` image, which an untrusted notebook keeps."""
     svg = svg.replace('<polygon fill="white" stroke="none"', '<polygon fill="none"', 1)
     points = re.findall(r'<svg width="(\d+)pt" height="(\d+)', svg[:1000])[0]
     width, height = (int(each) * 4 / 3 for each in points)
@@ -51,16 +58,42 @@ def image_html(svg: str, description: str) -> str:
     return panel("graph", image, "overflow:auto;max-height:900px")
 
 
+def static_bundle(svg: str, description: str) -> dict[str, str]:
+    """A drawing as a cell's output. The SVG is for front ends with no HTML, like the Qt console."""
+    html = exportable(image_html(svg, description), f"{description}. {IN_AN_EXPORT}")
+    return {"text/html": str(html), "image/svg+xml": svg}
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What a drawing is of, so that the explorer can tell more of it and draw it in other ways."""
+
+    selection: Selection
+    viewpoint: Viewpoint
+    progress: Progress | None = None
+    values: Callable[[str], Any] | None = None
+    """Gives a node's value, or raises `KeyError` if it is not kept."""
+
+
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
     """A Digraph that shows in a notebook, and whose `pipe` and `render` work, with no `dot`."""
 
+    subject: Subject | None = None
+    """A copy has none, and shows as a plain image."""
+
+    @property
+    def description(self) -> str:
+        """`Drawing of 3 nodes, 1 resource`."""
+        return f"Drawing of {self.comment}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "subject": None}
+
     def __repr__(self) -> str:
-        return f"<Drawing of {self.comment}; save it with visualize('graph.svg')>"
+        return f"<{self.description}; save it with visualize('graph.svg')>"
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        svg = self.pipe(format="svg", encoding="utf-8")
-        # The SVG is for front ends with no HTML, such as the Qt console.
-        return {"text/html": image_html(svg, f"Drawing of {self.comment}"), "image/svg+xml": svg}
+        return static_bundle(self.pipe(format="svg", encoding="utf-8"), self.description)
 
     # These three are where the graphviz package would start `dot`.
 

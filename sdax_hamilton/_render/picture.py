@@ -1,5 +1,6 @@
 """What a drawing shows: boxes and arrows, with nothing yet of how they look."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -10,6 +11,7 @@ from sdax_hamilton._graph.order import dependency_order
 from sdax_hamilton._graph.release_order import ReleaseOrder
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._policy import Policy
+from sdax_hamilton._render.frames import Frame, Frames, frames_around
 from sdax_hamilton._render.style import duration
 from sdax_hamilton._types import type_name
 from sdax_hamilton._wording import counted
@@ -32,8 +34,11 @@ class Box:
     inside: Nesting = ()
     nodes: tuple[str, ...] = ()
     """The computed nodes whose state it shows."""
-    group: str = ""
-    """What it folds into."""
+    names: tuple[str, ...] = ()
+    """What a click on it, or a search, can choose: nodes, or given values such as inputs."""
+    frames: Frames = ()
+    folds: Frames = ()
+    """The frame that it stands for, if it is a folded one."""
 
 
 @dataclass(slots=True)
@@ -41,6 +46,14 @@ class Picture:
     boxes: dict[Key, Box] = field(default_factory=dict)
     arrows: list[tuple[Key, Key, Link]] = field(default_factory=list)
     remark: str = ""
+    undrawn: list[tuple[Key, Key, Link]] = field(default_factory=list)
+    """Arrows so long that a note in a box stands for each."""
+
+    def flow(self) -> list[tuple[Key, Key]]:
+        """What leads to what: by data, or where the picture shows no data, by release order."""
+        every = self.arrows + self.undrawn
+        data = [(tail, head) for tail, head, link in every if link != "release order"]
+        return data or [(tail, head) for tail, head, _ in every]
 
     def ranks(self) -> dict[Key, int]:
         """About how far along the flow each box is drawn."""
@@ -66,19 +79,25 @@ def data_picture(selection: Selection) -> Picture:
     """Every value, where it flows, and the shutdowns."""
     picture = Picture()
     outputs = set(selection.outputs)
+    shutdowns = Counter(shutdown_name(node) for node in selection.nodes.values() if node.cleanup)
     for name in selection.consumers:
-        picture.boxes["value", name] = _given_box(selection, name, name in outputs)
+        picture.boxes["value", name] = given_box(selection, name, name in outputs)
     for name, node in selection.nodes.items():
-        box = picture.boxes["value", name] = _node_box(selection, node, name in outputs)
+        box = picture.boxes["value", name] = node_box(selection, node, name in outputs)
         for need in node.needs:
             lent = need.source in selection.borrowed
             borrows = lent or (need.source == node.projects and need.source in selection.owners)
             link: Link = "borrow" if borrows else "data"
             picture.arrows.append((("value", need.source), ("value", name), link))
         if node.cleanup:
-            notes = policy_notes(node.cleanup.policy)
+            title = shutdown_name(node)
             picture.boxes["shutdown", name] = Box(
-                "shutdown", shutdown_name(node), "", notes, inside=box.inside, group=box.group
+                "shutdown",
+                title,
+                f"of {name}" if shutdowns[title] > 1 else "",
+                policy_notes(node.cleanup.policy),
+                names=(name,),
+                frames=box.frames,
             )
             picture.arrows.append((("value", name), ("shutdown", name), "ownership"))
     _add_release_order(picture, selection, "shutdown")
@@ -91,7 +110,7 @@ def cleanup_picture(selection: Selection) -> Picture:
     for name, node in selection.nodes.items():
         if node.cleanup:
             notes = (f"↳ {shutdown_name(node)}", *policy_notes(node.cleanup.policy))
-            picture.boxes["value", name] = replace(_node_box(selection, node, False), notes=notes)
+            picture.boxes["value", name] = replace(node_box(selection, node, False), notes=notes)
     _add_release_order(picture, selection, "value")
     if not picture.boxes:
         picture.remark = "No resources, so nothing to release."
@@ -106,7 +125,8 @@ def shutdown_name(node: Node) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _given_box(selection: Selection, name: str, is_output: bool) -> Box:
+def given_box(selection: Selection, name: str, is_output: bool) -> Box:
+    """The box of an input, a config key, an override or a borrowed value."""
     kind: Kind = "input"
     if name in selection.config:
         kind = "config"
@@ -118,16 +138,18 @@ def _given_box(selection: Selection, name: str, is_output: bool) -> Box:
     hints = [maker.type] if maker else [hint for _, hint in selection.consumers[name]]
     types = ", ".join(dict.fromkeys(map(type_name, hints)))
     notes = ("has a default",) if name in selection.defaulted else ()
-    return Box(kind, name, types, notes, is_output, group=f"({kind})")
+    return Box(
+        kind, name, types, notes, is_output, names=(name,), frames=(Frame("given", f"({kind})"),)
+    )
 
 
-def _node_box(selection: Selection, node: Node, is_output: bool) -> Box:
+def node_box(selection: Selection, node: Node, is_output: bool) -> Box:
+    """The box of a node that the plan computes."""
     notes = policy_notes(node.policy)
     if node.role not in ("function", "generated"):
         notes = (node.role, *notes)
     if any(need.collects for need in node.needs):
         notes = ("collects the items", *notes)
-    namespace, dot, _ = node.name.partition(".")
     return Box(
         "resource" if node.cleanup else "node",
         node.name,
@@ -136,7 +158,8 @@ def _node_box(selection: Selection, node: Node, is_output: bool) -> Box:
         is_output,
         inside=selection.nesting.get(node.name, ()),
         nodes=(node.name,),
-        group=namespace if dot else node.module,
+        names=(node.name,),
+        frames=frames_around(selection, node.name),
     )
 
 
@@ -164,7 +187,7 @@ def _add_release_order(picture: Picture, selection: Selection, of: str) -> None:
             continue
         key = keys[point] = ("joint", str(point)) if name is None else (of, name)
         if name is None:
-            picture.boxes[key] = Box("joint", "", group=picture.boxes[earlier[0]].group)
+            picture.boxes[key] = Box("joint", "", frames=picture.boxes[earlier[0]].frames)
         picture.arrows.extend((each, key, "release order") for each in earlier)
 
 

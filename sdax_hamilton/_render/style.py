@@ -64,6 +64,9 @@ STATES = {
     "released": ("✓", GREEN),
     "closed": ("✓", GREEN),
     "release failed": ("✗", RED),
+    "fresh": ("✓", GREEN),
+    "stale": ("↻", PURPLE),
+    "missing": ("○", GREY),
 }
 """Each state has a mark as well as a colour, and is always named too."""
 

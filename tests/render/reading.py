@@ -1,6 +1,7 @@
 """Reads what the views produce, as a browser would."""
 
 import base64
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -37,10 +38,13 @@ class Seen:
         self.texts = [text.text for text in root.iter(f"{SVG}text")]
         groups = [(set(g.get("class", "").split()), g) for g in root.iter(f"{SVG}g")]
         self.boxes, titles = {}, {}
+        self.frames = [g.findtext(f"{SVG}text") for classes, g in groups if "cluster" in classes]
+        self.frames = [title for title in self.frames if title]
+        self._groups = groups
         for classes, group in groups:
             if "node" in classes:
                 texts = group.findall(f"{SVG}text")
-                title = next((t.text for t in texts if t.get("font-weight") == "bold"), "")
+                title = "".join(t.text for t in texts if t.get("font-weight") == "bold")
                 titles[group.get("id")] = title
                 self.boxes[title] = [text.text for text in texts]
         self.arrows = {
@@ -48,3 +52,37 @@ class Seen:
             for classes, g in groups
             if "edge" in classes
         }
+
+    def arrows_under_boxes(self):
+        """The arrows that pass through a box which they neither start nor end at."""
+        boxes, crossing = {}, set()
+        for classes, group in self._groups:
+            if "node" in classes and (points := _points(group[1])):
+                xs, ys = zip(*points, strict=True)
+                boxes[group.get("id")] = min(xs) + 2, max(xs) - 2, min(ys) + 2, max(ys) - 2
+        for classes, group in self._groups:
+            if "edge" in classes:
+                ends = group[0].text.split("->")
+                along = list(_along(_points(group[1])))
+                xs, ys = zip(*along, strict=True)
+                low_x, high_x, low_y, high_y = min(xs), max(xs), min(ys), max(ys)
+                for box, (left, right, top, bottom) in boxes.items():
+                    is_near = left < high_x and low_x < right and top < high_y and low_y < bottom
+                    hits = (left < x < right and top < y < bottom for x, y in along)
+                    if is_near and box not in ends and any(hits):
+                        crossing.add(group[0].text)
+        return crossing
+
+
+def _points(shape):
+    pairs = re.findall(r"(-?[\d.]+),(-?[\d.]+)", shape.get("d") or shape.get("points", ""))
+    return [(float(x), float(y)) for x, y in pairs]
+
+
+def _along(controls, steps=24):
+    """Points on a chain of cubic curves."""
+    for start in range(0, len(controls) - 3, 3):
+        for t in (step / steps for step in range(steps + 1)):
+            weights = (1 - t) ** 3, 3 * (1 - t) ** 2 * t, 3 * (1 - t) * t**2, t**3
+            curve = list(zip(weights, controls[start : start + 4], strict=True))
+            yield sum(w * x for w, (x, _) in curve), sum(w * y for w, (_, y) in curve)

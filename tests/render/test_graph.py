@@ -1,5 +1,9 @@
+import random
+import re
+
 import graphviz
 import pytest
+from nbconvert.filters import clean_html
 
 from sdax_hamilton import Driver
 from sdax_hamilton._graph.model import Graph, Need, Node
@@ -145,7 +149,7 @@ def test_it_shows_and_renders_with_no_dot(plan, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("PATH", str(tmp_path))
     drawing = plan.visualize()
     markup = drawing._repr_mimebundle_()["text/html"]
-    assert Page(markup).tags == ["div", "img"]
+    assert Page(markup).tags == ["a", "div", "img", "pre"]
     assert "revenue" in Seen(shown_svg(markup)).boxes
     drawing.node("mine")
     drawing.render(tmp_path / "graph", format="svg")
@@ -211,3 +215,94 @@ def test_of_many_long_arrows_only_the_longest_are_named():
     seen = Seen(draw(selection_of(chain)))
     assert ("n3", "n10", "data") in seen.arrows
     assert seen.boxes["n149"][-1] == "← also takes n72"
+
+
+def tangle(size, seed=0):
+    """About two arrows into each node, from among the thirty before it."""
+    rng = random.Random(seed)
+    return {
+        f"n{n}": {f"n{rng.randrange(max(n - 30, 0), n)}": 0 for _ in range(2 + (n % 4 == 0)) if n}
+        for n in range(size)
+    }
+
+
+@pytest.mark.parametrize("per_module", [300, 30])
+def test_no_arrow_passes_under_a_box_in_a_large_tangle(per_module):
+    seen = Seen(draw(selection_of(tangle(300), lambda name: f"m{int(name[1:]) // per_module}")))
+    assert len(seen.arrows) > 600
+    assert seen.arrows_under_boxes() == set()
+
+
+def test_long_names_that_differ_only_at_the_end_or_in_the_middle_read_differently():
+    stem = "customer_features.rolling_purchase_amount_by_region_mean"
+    names = [f"{stem}_{days}_days" for days in (7, 30, 90)]
+    absurd = [f"{'x' * 200}{middle}{'x' * 200}" for middle in "ab"]
+    boxes = Seen(draw(selection_of({name: [] for name in names + absurd}))).boxes
+    assert set(names) < set(boxes)
+    assert len(boxes) == 5
+
+
+def test_shutdowns_of_one_name_say_what_they_release():
+    texts = Seen(Driver(build(FAN_OUT)).visualize()).texts
+    assert {"of pool", "of connection", "of report"} <= set(texts)
+
+
+def test_six_descriptive_names_fit_a_cell_with_readable_text():
+    names = [f"monthly_revenue_by_customer_segment_step_{n}" for n in range(6)]
+    drawing = draw(selection_of({name: names[n - 1 : n] for n, name in enumerate(names)}))
+    bundle = drawing._repr_mimebundle_()
+    assert int(dict(Page(bundle["text/html"]).attributes)["width"]) < 800
+    assert min(map(float, re.findall(r'font-size="(.+?)"', bundle["image/svg+xml"]))) >= 8
+
+
+def test_modules_and_namespaces_are_framed_where_that_tells_them_apart():
+    needs = {"a": [], "b": ["a"], "sub.x": ["b"], "sub.y": ["sub.x"], "c": ["sub.y"], "d": ["c"]}
+    assert Seen(draw(selection_of(needs))).frames == ["sub"]
+    two_modules = selection_of(needs, module=lambda name: "load" if name < "c" else "report")
+    assert sorted(Seen(draw(two_modules)).frames) == ["load", "report", "sub"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kept"),
+    [
+        ({"focus": "path", "depth": 0}, "path"),
+        ({"focus": ["path"], "depth": 1}, "folder remove_folder name path db close_db"),
+        ({"focus": ["path"]}, "root folder remove_folder name path db close_db revenue"),
+        ({"focus": ["rate", "region"], "depth": 1}, "rate revenue region db close_db"),
+        ({"focus": "db", "depth": 0, "view": "cleanup"}, "db"),
+    ],
+)
+def test_focus_keeps_what_is_upstream_and_downstream(plan, arguments, kept):
+    drawing = plan.visualize(**arguments)
+    assert isinstance(drawing, graphviz.Digraph)
+    assert set(Seen(drawing).boxes) == set(kept.split())
+
+
+def test_focus_draws_a_part_of_a_graph_that_is_too_large():
+    chain = {f"n{n}": [f"n{n - 1}"] for n in range(3000)}
+    seen = Seen(draw(selection_of(chain, module=str), focus="n1500", depth=1))
+    assert list(seen.boxes) == ["n1499", "n1500", "n1501"]
+    assert "Out of focus: 2,998 nodes." in seen.texts
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"focus": "revenu"}, "Did you mean 'revenue'"),
+        ({"focus": [len]}, "name or a list of names"),
+        ({"focus": []}, "at least one"),
+        ({"depth": 1}, "at least one"),
+        ({"focus": "db", "depth": -1}, "0 or more"),
+        ({"focus": "db", "depth": True}, "0 or more"),
+    ],
+)
+def test_a_bad_focus_is_refused(driver, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        driver.visualize(**arguments)
+
+
+def test_a_sanitised_export_says_how_to_get_the_picture(plan):
+    page = Page(clean_html(plan.visualize()._repr_mimebundle_()["text/html"]))
+    assert page.tags[0] == "a"
+    assert ("class", "anchor-link") in page.attributes
+    assert page.text.endswith('untick "Sanitize HTML output" in the dialog.')

@@ -3,7 +3,6 @@
 import pytest
 
 from sdax_hamilton import failure_tree
-from sdax_hamilton._render.graph import LiveGraph
 from sdax_hamilton._render.table import table_html, table_text
 from sdax_hamilton._render.timeline import timeline
 from tests.flows import build
@@ -63,5 +62,5 @@ async def test_it_stays_text(text, spelled):
         assert all(line.isprintable() for line in plain.split("\n"))
         assert len(plain) < 5_000
     assert "caused by Unprintable: <str() raised RuntimeError>" in str(tree)
-    for drawing in (plan.visualize(), LiveGraph(history.selection).svg(history)):
+    for drawing in (plan.visualize(), scope.visualize()):
         assert any(title.startswith(spelled) for title in Seen(drawing).boxes)

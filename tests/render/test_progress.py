@@ -6,11 +6,14 @@ import weakref
 import pytest
 
 from sdax_hamilton import Driver, events
-from sdax_hamilton._render.graph import LiveGraph, draw
+from sdax_hamilton._render.graph import draw
+from sdax_hamilton._render.layout import Layout
+from sdax_hamilton._render.paints import Progress
 from sdax_hamilton._render.table import table_html, table_text
 from sdax_hamilton._render.timeline import timeline
+from sdax_hamilton._render.viewpoint import Viewpoint
 from tests.flows import build
-from tests.render.reading import Page, Seen, shown_svg
+from tests.render.reading import Page, Seen
 from tests.render.watching import watched
 
 SHOP = """
@@ -98,19 +101,19 @@ async def test_a_backoff_is_shown_until_the_run_is_cancelled():
 async def test_a_fan_out_shows_progress_and_queueing():
     flow = build(FAN_OUT)
     plan, history = watched(flow, ["pages"])
-    live = LiveGraph(history.selection)
+    live = Layout.of(Viewpoint().picture(history.selection), has_states=True)
     running = asyncio.ensure_future(plan.execute(inputs={"n": 8}))
     await until(lambda: history.nodes["page"].count("queued") == 3)
     text = Page(table_html(history, now())).text
     assert "0 of 5 items ended · 5 in flight" in text
     assert "2 running · 3 queued" in text
-    assert Seen(live.svg(history)).boxes["lock"][-1] == "● held · 5 of 5"
+    assert Seen(live.painted(Progress(history))).boxes["lock"][-1] == "● held · 5 of 5"
 
     flow.gate.set()
     await running
     assert "8 of 8 items ended · 1 failed" in table_text(history, now())
     assert history.node_states() == {"done": 4}
-    boxes = Seen(shown_svg(live.html(history))).boxes
+    boxes = Seen(live.painted(Progress(history))).boxes
     assert boxes["page"][-1] == "✓ done · 7 of 8"
     assert boxes == Seen(draw(history.selection, history=history)).boxes
 

@@ -5,13 +5,14 @@ from concurrent.futures import Future
 from weakref import WeakKeyDictionary
 
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._render.graph import LiveGraph
+from sdax_hamilton._render.layout import Layout
+from sdax_hamilton._render.viewpoint import Viewpoint
 
-_layouts: WeakKeyDictionary[object, Future[LiveGraph]] = WeakKeyDictionary()
+_layouts: WeakKeyDictionary[object, Future[Layout]] = WeakKeyDictionary()
 _one_at_a_time = threading.Lock()
 
 
-def layout_of(plan_key: object, selection: Selection) -> Future[LiveGraph]:
+def layout_of(plan_key: object, selection: Selection) -> Future[Layout]:
     """The layout, which is begun now if it was not before. It is kept as long as the key is."""
     future = _layouts.get(plan_key)
     # A failed layout is tried again, since the stop button may have killed its child process.
@@ -22,9 +23,9 @@ def layout_of(plan_key: object, selection: Selection) -> Future[LiveGraph]:
     return future
 
 
-def _lay_out(selection: Selection, future: Future[LiveGraph]) -> None:
+def _lay_out(selection: Selection, future: Future[Layout]) -> None:
     with _one_at_a_time:
         try:
-            future.set_result(LiveGraph(selection))
+            future.set_result(Layout.of(Viewpoint().picture(selection), has_states=True))
         except Exception as error:
             future.set_exception(error.with_traceback(None))

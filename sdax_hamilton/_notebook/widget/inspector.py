@@ -17,8 +17,10 @@ from sdax_hamilton._notebook.widget.painter import View
 from sdax_hamilton._notebook.widget.resource_chooser import ResourceChooser
 from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._plain_text import describe
+from sdax_hamilton._render.drawing import image_html
 from sdax_hamilton._render.failures import report_html
-from sdax_hamilton._render.graph import LiveGraph
+from sdax_hamilton._render.layout import Layout
+from sdax_hamilton._render.paints import Progress
 from sdax_hamilton._render.style import RULE, panel
 from sdax_hamilton._render.table import NOT_RECORDED, table_html, table_text
 from sdax_hamilton._render.timeline import timeline
@@ -53,7 +55,7 @@ class Inspector(Display, View):
     def show(self, watch: Watch) -> None:
         self.watch = watch
         self._chooser.show(watch)
-        self._layout: Future[LiveGraph] | None = None
+        self._layout: Future[Layout] | None = None
         self._painted: object = None
         self._published: object = None
         self._spared: object = None
@@ -174,8 +176,10 @@ class Inspector(Display, View):
             return timeline(history, now)._repr_html_()
         if self._layout is None or not self._layout.done():
             return markup.remark("Laying out the graph…")
-        error = self._layout.exception()
-        return markup.remark(describe(error)) if error else self._layout.result().html(history)
+        if error := self._layout.exception():
+            return markup.remark(describe(error))
+        layout = self._layout.result()
+        return image_html(layout.painted(Progress(history)), layout.description)
 
     def _ask_for_layout(self) -> None:
         if self._layout is None:

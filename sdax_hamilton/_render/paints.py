@@ -1,0 +1,63 @@
+"""The colours and the words that show each box's state."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sdax_hamilton._history import History
+from sdax_hamilton._render.picture import Box, Key, Picture
+from sdax_hamilton._render.style import marked
+
+_STATES_BY_URGENCY = (
+    *("release failed", "failed", "releasing", "acquiring", "running", "backing off", "queued"),
+    *("stale", "held", "cancelled", "aborted", "missing", "pending", "waiting"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """Where the states of a drawing come from."""
+
+    history: History | None = None
+    states: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """A workspace's state for a node, and the reason for it. It wins over the history's."""
+
+    def state_of(self, name: str) -> str:
+        """A key of `STATES`. A resource has its own, unless the trouble was in acquiring it."""
+        if name in self.states:
+            return self.states[name][0]
+        if self.history is None or name not in self.history.nodes:
+            return "waiting"
+        state = self.history.nodes[name].state
+        resource = self.history.resources.get(name)
+        if resource is None or state in ("queued", "backing off"):
+            return state
+        return state if state == "failed" and not resource.failed else resource.state
+
+    def captions(self, picture: Picture) -> dict[Key, tuple[str, str]]:
+        """The state of each box that has one, and the words for it."""
+        return {key: self.caption(box) for key, box in picture.boxes.items() if box.nodes}
+
+    def caption(self, box: Box) -> tuple[str, str]:
+        """The same for one box. A folded frame has the most urgent state of its nodes."""
+        if box.kind == "group":
+            states = Counter(map(self.state_of, box.nodes))
+            state = next((s for s in _STATES_BY_URGENCY if s in states), next(iter(states)))
+            return state, f"{marked(state)} · {states[state]:,} of {len(box.nodes):,}"
+        (name,) = box.nodes
+        state, history = self.state_of(name), self.history
+        if not box.inside or history is None or box.inside[-1] not in history.fan_outs:
+            return state, marked(state)
+        started = history.fan_outs[box.inside[-1]].started
+        return state, f"{marked(state)} · {_items_counted(name, state, history):,} of {started:,}"
+
+
+def _items_counted(name: str, state: str, history: History) -> int:
+    """The items that are in the state, or for a node at work, those it is done with."""
+    if name in history.fan_outs:
+        return history.fan_outs[name].ended
+    node, resource = history.nodes[name], history.resources.get(name)
+    if resource is None or state == "failed":
+        return node.failed if state == "failed" else node.succeeded
+    counts = {"held": resource.count("held"), "release failed": resource.failed}
+    return counts.get(state, resource.released)
