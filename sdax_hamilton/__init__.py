@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from sdax_hamilton._policy import Limit
     from sdax_hamilton.acquisition import Acquisition
     from sdax_hamilton.declarations import execution, shutdown
     from sdax_hamilton.driver import Driver
     from sdax_hamilton.errors import failures
+    from sdax_hamilton.network_errors import transient
     from sdax_hamilton.plan import PreparedPlan
     from sdax_hamilton.scope import Scope
     from sdax_hamilton.tree import failure_tree
@@ -21,24 +23,28 @@ if TYPE_CHECKING:
 __all__ = [
     "Acquisition",
     "Driver",
+    "Limit",
     "PreparedPlan",
     "Scope",
     "execution",
     "failure_tree",
     "failures",
     "shutdown",
+    "transient",
 ]
 
 # Each is imported on first use, so that a module of nodes, or a worker, does not load the runtime.
 _HOMES = {
     "Acquisition": "acquisition",
     "Driver": "driver",
+    "Limit": "_policy",
     "PreparedPlan": "plan",
     "Scope": "scope",
     "execution": "declarations",
     "failure_tree": "tree",
     "failures": "errors",
     "shutdown": "declarations",
+    "transient": "network_errors",
 }
 
 if not TYPE_CHECKING:

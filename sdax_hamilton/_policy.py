@@ -11,6 +11,26 @@ from typing import Any
 RetryJudge = Callable[[Any], bool | float]
 
 
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """One quota for every node, plan and Driver that gets it as `@execution(limit=...)`.
+
+    When one of those nodes fails with a `Retry-After`, or its `retry_if` gives seconds, none of
+    them starts a call until that time has passed. A `Limit` counts the calls of this process.
+
+    Args:
+        rate: Most starts a second, evenly spaced.
+        concurrency: Most simultaneous calls.
+    """
+
+    rate: float | None = None
+    concurrency: int | None = None
+
+    def __post_init__(self) -> None:
+        checked = Policy(rate=self.rate, concurrency=self.concurrency)
+        vars(self).update(rate=checked.rate, concurrency=checked.concurrency)
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
     """The arguments of `@execution` or `@shutdown`. See `execution` for their meanings."""
@@ -24,6 +44,7 @@ class Policy:
     concurrency: int | None = None
     rate: float | None = None
     executor: str | None = None
+    limit: Limit | None = None
 
     def __post_init__(self) -> None:
         self._require_count("retries", least=0)
@@ -35,6 +56,8 @@ class Policy:
             self._require_amount("rate")
         if self.concurrency is not None:
             self._require_count("concurrency", least=1)
+        if self.limit is not None and not isinstance(self.limit, Limit):
+            raise self._refusal("limit", "a Limit(rate=..., concurrency=...)")
         if self.executor is not None and not (isinstance(self.executor, str) and self.executor):
             raise self._refusal("executor", '"thread" or a name from Driver(executors=...)')
         if self.retryable_exceptions is not None:

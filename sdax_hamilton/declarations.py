@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sdax_hamilton._policy import Policy, RetryJudge
+from sdax_hamilton._policy import Limit, Policy, RetryJudge
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -51,6 +51,7 @@ def execution(
     backoff_factor: float = 2.0,
     concurrency: int | None = None,
     rate: float | None = None,
+    limit: Limit | None = None,
     executor: str | None = None,
 ) -> Callable[[F], F]:
     """Govern the call of a node. Stack several to give each of a function's nodes its own.
@@ -64,12 +65,14 @@ def execution(
             `ConnectionError` and `sdax.RetryableException`.
         retry_if: Replaces `retryable_exceptions`. Takes the exception and returns `False`,
             `True`, or seconds to wait on top of the backoff (0 too means retry).
+            [`transient`][sdax_hamilton.transient] knows the errors of the common HTTP clients.
         initial_delay: Seconds before the first retry.
         backoff_factor: Retry k, from 0, waits
             `initial_delay * backoff_factor**k * uniform(0.5, 1)` seconds.
-        concurrency: Most simultaneous calls, over all items and overlapping runs of a plan. On a
+        concurrency: Most simultaneous calls, over all items, runs and plans of a Driver. On a
             `Parallelizable` node, most items in flight (64 for each run if left out).
         rate: Most starts a second, evenly spaced.
+        limit: A [`Limit`][sdax_hamilton.Limit] that the node shares with others, on top of its own.
         executor: `"thread"`, or a name from `Driver(executors=...)`, to move a sync function
             off the event loop.
 
@@ -88,6 +91,7 @@ def execution(
             concurrency,
             rate,
             executor,
+            limit=limit,
         ),
     )
 

@@ -15,6 +15,7 @@ from sdax_hamilton._graph.request import check_names, check_selection, distinct_
 from sdax_hamilton._graph.selection import select
 from sdax_hamilton._hamilton.build import build_graph
 from sdax_hamilton._runtime.call.executors import THREAD
+from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.compile.compiler import Setting
 from sdax_hamilton._runtime.run.lending import Loan, on_offer
 from sdax_hamilton._runtime.run.plan_run import PlanRun
@@ -58,6 +59,7 @@ class Driver:
         observers: Iterable[Observer] = (),
     ) -> None:
         self._executors = _checked_executors(_as_dict("executors", executors))
+        self._quotas = Quotas()
         self._observers = _checked_observers(observers)
         self._graph = build_graph(
             sources,
@@ -121,7 +123,14 @@ class Driver:
         check_selection(selection)
         return PreparedPlan(
             self._graph,
-            Setting(selection, check_outputs, errors == "first", self._executors, keep_going),
+            Setting(
+                selection,
+                check_outputs,
+                errors == "first",
+                self._executors,
+                self._quotas,
+                keep_going,
+            ),
             self._observers,
             Loan(lender, self._graph, selection) if lender else None,
         )

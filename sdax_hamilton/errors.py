@@ -104,6 +104,14 @@ def attach_report(exception: BaseException, report: Report) -> None:
         exception.add_note(attachment)
 
 
+def add_note_once(exception: BaseException, note: str) -> None:
+    """One exception may be raised by many runs."""
+    # Not `add_note`, which a frozen dataclass refuses.
+    notes = vars(exception).setdefault("__notes__", [])
+    if note not in notes:
+        notes.append(note)
+
+
 def report_of(exception: BaseException) -> Report | None:
     """The report of the run that raised this exception, or the group that it was split from."""
     notes = getattr(exception, "__notes__", ())

@@ -41,7 +41,11 @@ def _spreader(source: Node, item_name: str, needs: Iterable[Need]) -> Node:
         needs=(Need(source.name, types),),
         function=lambda **needs: needs[source.name],
         fans_out=True,
-        policy=Policy(concurrency=source.policy.concurrency, rate=source.policy.rate),
+        policy=Policy(
+            concurrency=source.policy.concurrency,
+            rate=source.policy.rate,
+            limit=source.policy.limit,
+        ),
         label=source.label,
         module=source.module,
         role="generated",

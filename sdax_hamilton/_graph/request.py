@@ -1,6 +1,7 @@
 """Refuses a `prepare` that cannot work, before and after its nodes are selected."""
 
-from collections import Counter
+import inspect
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -62,6 +63,7 @@ def check_names(
 
 def check_selection(selection: Selection) -> None:
     """Everything that is acquired must have a release, and every fan-out an end."""
+    _check_shared_limits(selection)
     for name in selection.outputs:
         if name in selection.nesting:
             raise ValueError(
@@ -86,6 +88,28 @@ def check_selection(selection: Selection) -> None:
                     f"Node {node.name!r} collects {need.source!r}, but resource "
                     f"{selection.owners[need.source]!r} is released as each item ends. "
                     "Collect a node that reads what you need from it."
+                )
+
+
+def _check_shared_limits(selection: Selection) -> None:
+    """A node that keeps its place in a `Limit` while others run could leave none for them."""
+    sharers = defaultdict(list)
+    for node in selection.nodes.values():
+        if node.policy.limit and node.policy.limit.concurrency:
+            sharers[node.policy.limit].append(node)
+    for nodes in sharers.values():
+        for keeper in nodes:
+            if keeper.cleanup or keeper.fans_out:
+                waiting = [node for node in nodes if node is not keeper]
+            elif inspect.isasyncgenfunction(keeper.function):
+                waiting = [n for n in nodes if any(keeper.name == need.source for need in n.needs)]
+            else:
+                continue
+            if waiting:
+                raise ValueError(
+                    f"Node {keeper.label!r} keeps its place in a Limit for as long as it is in "
+                    f"use, so {waiting[0].label!r}, which shares that Limit, could wait for ever. "
+                    f"Give {keeper.label!r} a concurrency of its own, and not this Limit."
                 )
 
 

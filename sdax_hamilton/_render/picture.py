@@ -170,6 +170,7 @@ def policy_notes(policy: Policy) -> tuple[str, ...]:
         policy.retries and f"up to {counted(policy.retries + 1, 'attempt')}",
         policy.concurrency and f"{policy.concurrency:,} at a time",
         policy.rate and f"{policy.rate:g} a second",
+        policy.limit and "shares a Limit",
         policy.executor and f"on {policy.executor}",
     ]
     return tuple(term for term in terms if isinstance(term, str))

@@ -1,6 +1,6 @@
-"""A node's `concurrency` and `rate`, shared by every item and run of a plan.
+"""Makes calls queue for a `concurrency` and a `rate`. `quotas` says which calls share a queue.
 
-Those runs may be on several event loops, in turn or in threads. The semaphores of asyncio and the
+Their runs may be on several event loops, in turn or in threads. The semaphores of asyncio and the
 rate limiters on PyPI each belong to one loop, so they cannot serve.
 """
 
@@ -24,10 +24,9 @@ next ones, or no rate above 64 could be reached there."""
 
 def limit(step: Step) -> Around | None:
     """The layer that makes a call queue. A source's limits apply to its items instead."""
-    policy = step.node.policy
-    if not (policy.concurrency or policy.rate) or step.node.fans_out:
+    limits = step.limits
+    if limits is None or step.node.fans_out:
         return None
-    limits = Limits(policy.concurrency, policy.rate)
 
     async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
         run.emit(AttemptQueued, step.node.name)
@@ -43,27 +42,40 @@ def limit(step: Step) -> Around | None:
 
 
 class Limits:
-    """Lets calls start in their order of arrival."""
+    """Lets calls start in their order of arrival, and only once they are inside `outer` too."""
 
-    def __init__(self, concurrency: int | None, rate: float | None) -> None:
+    def __init__(
+        self, concurrency: int | None, rate: float | None, outer: "Limits | None" = None
+    ) -> None:
         self._places = _Places(concurrency) if concurrency else None
         self._pace = _Pace(rate) if rate else None
+        self._outer = outer
 
     async def enter(self) -> None:
         """Wait for a place, and then for a start. Unless this raises, `leave` must follow."""
         if self._places:
             await self._places.take()
-        if self._pace:
-            try:
-                await self._pace.wait()
-            except BaseException:
-                self.leave()
-                raise
+        try:
+            if self._pace:
+                await self._pace.wait(self._outer)
+            elif self._outer:
+                await self._outer.enter()
+        except BaseException:
+            if self._places:
+                self._places.give_back()
+            raise
 
     def leave(self) -> None:
         """Give the place back."""
+        if self._outer:
+            self._outer.leave()
         if self._places:
             self._places.give_back()
+
+    def pause(self, seconds: float) -> None:
+        """Let no call start for so long. Those that have started go on."""
+        self._pace = self._pace or _Pace(math.inf)
+        self._pace.pause(seconds)
 
 
 class _Pace:
@@ -71,10 +83,13 @@ class _Pace:
 
     def __init__(self, rate: float) -> None:
         self._interval = 1 / rate
-        self._next_start = -math.inf
+        self._next_start = self._paused_until = -math.inf
         self._head_of_line = _Places(1)
 
-    async def wait(self) -> None:
+    def pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, asyncio.get_running_loop().time() + seconds)
+
+    async def wait(self, outer: Limits | None) -> None:
         clock = asyncio.get_running_loop().time
         arrived = clock()
         await self._head_of_line.take()
@@ -84,9 +99,13 @@ class _Pace:
             due = min(max(self._next_start, arrived), latest)
             if (delay := due - clock()) > 0:
                 await asyncio.sleep(delay)
-            # asyncio fires a timer as soon as it is due within one tick of the clock.
-            while (delay := due - clock()) > _TIMER_SLACK:
+            # asyncio fires a timer as soon as it is due within one tick of the clock, and a pause
+            # may have begun or grown meanwhile.
+            while (delay := (due := max(due, self._paused_until)) - clock()) > _TIMER_SLACK:
                 await asyncio.sleep(delay)
+            if outer:
+                # The line stands still meanwhile, or the calls held up there would start together.
+                await outer.enter()
             self._next_start = max(due, clock() - _COARSEST_TICK) + self._interval
         finally:
             self._head_of_line.give_back()

@@ -10,7 +10,8 @@ from sdax_hamilton._policy import Policy
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.libraries.sdax_ import RETRYABLE_BY_DEFAULT, Again, Halt
 from sdax_hamilton._runtime.run.state import Run
-from sdax_hamilton.errors import leaves
+from sdax_hamilton.errors import add_note_once, leaves
+from sdax_hamilton.network_errors import transient
 
 # Retries are routine: a configured log shows them, but they do not fall back to stderr.
 _log = logging.getLogger("sdax_hamilton.retries")
@@ -34,7 +35,10 @@ def wait_before_retry(step: Step) -> Around | None:
 def retry_wait(policy: Policy, what: str, number: int, error: BaseException) -> float | None:
     """Seconds to wait on top of the backoff after attempt `number`, or `None` for no retry."""
     final = (asyncio.CancelledError, KeyboardInterrupt, SystemExit)
-    if number > policy.retries or any(isinstance(leaf, final) for leaf in leaves(error)):
+    if not policy.retries or any(isinstance(leaf, final) for leaf in leaves(error)):
+        return None
+    if number > policy.retries:
+        _say_why_not_retried(error, f"{what} has used all {number} of its attempts")
         return None
     if policy.retry_if:
         try:
@@ -45,7 +49,9 @@ def retry_wait(policy: Policy, what: str, number: int, error: BaseException) -> 
         classes = policy.retryable_exceptions or RETRYABLE_BY_DEFAULT
         fits = isinstance(error, classes) or all(isinstance(e, classes) for e in leaves(error))
         wait = 0.0 if fits else None
-    if wait is not None:
+    if wait is None:
+        _say_why_not_retried(error, _why_refused(policy, what, error))
+    else:
         _log.warning(
             "Retrying %s: attempt %d of %d raised %s: %s",
             *(what, number, policy.retries + 1, type(error).__name__, error),
@@ -59,7 +65,11 @@ async def _ask_for_retry(step: Step, inner: Call, run: Run, arguments: Arguments
         return await inner(run, arguments)
     except BaseException as error:
         number = len(run.earlier_attempts(name)) + 1
-        wait = None if run.stopping else retry_wait(policy, f"node {name!r}", number, error)
+        if run.stopping:
+            if isinstance(error, Exception):
+                _say_why_not_retried(error, f"the run was stopping when node {name!r} failed")
+            raise
+        wait = retry_wait(policy, f"node {name!r}", number, error)
         if wait is None:
             raise
         run.set_earlier_attempts(name, (*run.earlier_attempts(name), error))
@@ -75,6 +85,22 @@ async def _wait_before_retry(step: Step, inner: Call, run: Run, arguments: Argum
         if run.stopping:
             raise Halt from None
         raise
+
+
+def _why_refused(policy: Policy, what: str, error: BaseException) -> str:
+    if policy.retry_if:
+        judge = getattr(policy.retry_if, "__name__", "...")
+        return f"retry_if={judge} of {what} said no to this error"
+    classes = policy.retryable_exceptions or RETRYABLE_BY_DEFAULT
+    way_out = "Pass retry_if=transient" if transient(error) else "List it in retryable_exceptions"
+    names = ", ".join(cls.__name__ for cls in classes)
+    return f"{what} retries only {names}. {way_out} to retry this error"
+
+
+def _say_why_not_retried(error: BaseException, reason: str) -> None:
+    """As a note, which a failure tree and a plain traceback both show."""
+    for leaf in leaves(error):
+        add_note_once(leaf, f"Not retried: {reason}.")
 
 
 def _seconds(answer: object, what: str) -> float | None:

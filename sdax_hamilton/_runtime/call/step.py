@@ -2,11 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdax_hamilton._graph.model import Function, Node
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._types import Check
+
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.call.limits import Limits
 
 Arguments = Sequence[Any]
 Fetch = Callable[[list[Any]], Arguments]
@@ -38,6 +41,8 @@ class Step:
     tolerance: Tolerance
     keeps_going: bool
     """Whether the run goes on after a failure that no collector takes."""
+    limits: "Limits | None"
+    """Its `concurrency`, `rate` and `limit`, as one queue that other plans share."""
 
     @property
     def timeout(self) -> float | None:
@@ -51,6 +56,7 @@ class Step:
             raise TypeError(
                 f"Node {self.node.name!r} {verb} the wrong type: {self.check.explain(value)}. "
                 "Fix the value or the annotation, or prepare with check_outputs=False."
+                + (" A wrong type is never retried." if self.node.policy.retries else "")
             )
 
 

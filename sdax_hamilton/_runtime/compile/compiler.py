@@ -10,6 +10,7 @@ from sdax_hamilton._graph.model import Function, Need, Node
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._graph.versions import version_of
 from sdax_hamilton._runtime.call.executors import Placement
+from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.call.step import Call, Fetch, Layer, Step, Tolerance, by_position
 from sdax_hamilton._runtime.compile.fusion import fuse
 from sdax_hamilton._runtime.compile.last_uses import find_last_uses
@@ -30,6 +31,7 @@ class Setting:
     check_outputs: bool
     raises_first: bool
     executors: Mapping[str, Executor]
+    quotas: Quotas
     keeps_going: bool = False
     added_layers: Sequence[Layer] = ()
 
@@ -109,6 +111,7 @@ class _Compiler:
             self._argument_checks(needs) if checks else (),
             self._tolerance.get(node.name, ()),
             self._setting.keeps_going,
+            self._setting.quotas.limits_of(node),
         )
         fan_out = self._fan_out(step, unit) if isinstance(unit, FanOut) else None
         return CallPath(step, self._layers, fan_out)
@@ -160,7 +163,7 @@ class _Compiler:
 
 def _may_suspend(node: Node) -> bool:
     policy = node.policy
-    waits = policy.retries or policy.concurrency or policy.rate or policy.executor
+    waits = policy.retries or policy.concurrency or policy.rate or policy.limit or policy.executor
     return bool(node.is_async or node.cleanup or node.fans_out or waits)
 
 

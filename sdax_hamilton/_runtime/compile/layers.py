@@ -12,6 +12,7 @@ from typing import Any
 from sdax_hamilton._runtime.call.checks import check_arguments, check_result, with_checked_result
 from sdax_hamilton._runtime.call.failing import skip_if_missing
 from sdax_hamilton._runtime.call.limits import limit
+from sdax_hamilton._runtime.call.quotas import heed_retry_after
 from sdax_hamilton._runtime.call.reporting import report, with_events
 from sdax_hamilton._runtime.call.retries import ask_for_retry, wait_before_retry
 from sdax_hamilton._runtime.call.step import Arguments, Call, Layer, Step
@@ -31,6 +32,7 @@ def layers_in_order(added: Sequence[Layer]) -> tuple[Layer, ...]:
         check_arguments,
         *added,
         check_result,
+        heed_retry_after,
         ask_for_retry,  # It is below the checks, so a misfit is never retried.
     )
 

@@ -29,10 +29,6 @@ class Runner:
         self.body = body
         self.collectors = collectors
         self._shared_slots = [body.slots[name] for name in shares]
-        policy = step.node.policy
-        is_limited = policy.concurrency or policy.rate
-        most = policy.concurrency or _ITEMS_IN_FLIGHT
-        self._limits = Limits(most, policy.rate) if is_limited else None
 
     async def run(self, parent: Run, arguments: Arguments) -> list[list[Any]]:
         """Run every item, and give a list for each collector."""
@@ -40,7 +36,9 @@ class Runner:
         template = self.body.blank_values()
         for slot, value in zip(self._shared_slots, arguments[own:], strict=True):
             template[slot] = value
-        limits = self._limits or Limits(_ITEMS_IN_FLIGHT, None)
+        limits = self.step.limits
+        if limits is None or not self.step.node.policy.concurrency:
+            limits = Limits(_ITEMS_IN_FLIGHT, None, limits)
         return await _Pass(self, parent, limits, template).run(arguments[:own])
 
 

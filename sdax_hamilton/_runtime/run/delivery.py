@@ -12,7 +12,15 @@ from collections.abc import Sequence
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton._wording import counted, listing
-from sdax_hamilton.errors import NOTE, Failure, Report, attach_report, failures, report_of
+from sdax_hamilton.errors import (
+    NOTE,
+    Failure,
+    Report,
+    add_note_once,
+    attach_report,
+    failures,
+    report_of,
+)
 
 _log = logging.getLogger("sdax_hamilton")
 
@@ -90,7 +98,4 @@ def _place(failure: Failure) -> str:
 
 
 def _add_note(exception: BaseException, text: str) -> None:
-    # Not `add_note`, which a frozen dataclass refuses. One exception may be raised by many runs.
-    notes = vars(exception).setdefault("__notes__", [])
-    if (note := f"{NOTE} {text}") not in notes:
-        notes.append(note)
+    add_note_once(exception, f"{NOTE} {text}")
