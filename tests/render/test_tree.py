@@ -53,6 +53,8 @@ async def test_one_error_reads_in_about_ten_lines():
         "`revenue` raised ValueError: no sales  [root cause]",
         "return await work(db)",
         'raise ValueError("no sales")',
+        "note: Not retried: node 'revenue' retries only ConnectionError. "
+        "List it in retryable_exceptions to retry this error.",
         "inputs (db: dict, count: int, password: str, work: function) "
         "are in failure_tree(e).failures[0].inputs",
         "⊘ Released: db (not as a success)",
