@@ -162,3 +162,9 @@ def on_new_run(hook: Callable[[RunView], None]) -> Callable[[], None]:
 
     live.watchers.append(watcher)
     return partial(live.watchers.remove, watcher)
+
+
+def on_failure(hook: Callable[[BaseException], object]) -> Callable[[], None]:
+    """Call the hook with what each failed run raises, caught or not. Call the result to stop."""
+    live.failure_watchers.append(hook)
+    return partial(live.failure_watchers.remove, hook)

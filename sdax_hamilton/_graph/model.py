@@ -65,6 +65,8 @@ class Node:
     `need.source`, calls `inner` once with `function`'s own keywords, and returns the node's value
     or a coroutine of it. The runtime substitutes to record a raw result or to use an executor.
     """
+    arguments: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
+    """Gives `function`'s own keywords for the values of the needs, if decorators change them."""
     raw_type: Any = None
     """The type of `function`'s own result, if a wrapper makes that differ from `type`."""
     alternative_type: Any = None

@@ -6,6 +6,7 @@ Hamilton keeps one type for each input, forgets defaults, and checks no literal.
 import functools
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from hamilton.function_modifiers import dependencies, does, source
@@ -140,8 +141,8 @@ def _single_bindings(binding: Any, bound: Parameter) -> Iterator[tuple[Any, Para
         return
     item = parameter(bound.name, binding.resolve_dependency_type(bound.hint, bound.name))
     members = binding.sources
-    for member in members.values() if isinstance(members, Mapping) else members:
-        yield member, item
+    for key, member in members.items() if isinstance(members, Mapping) else enumerate(members):
+        yield member, replace(item, member=key)
 
 
 def _refuse_conflicting_defaults(node: str, key: str, sharing: list[Parameter]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from hamilton.node import Node as HamiltonNode
 
 from sdax_hamilton._graph.model import Function, Node, Role
+from sdax_hamilton._hamilton.arguments import arguments_of
 from sdax_hamilton._hamilton.bindings import BoundInput, need_of
 from sdax_hamilton._hamilton.function_uses import FunctionUse, Member
 from sdax_hamilton._hamilton.hamilton_internals import PROJECTIONS, ROLES
@@ -34,6 +35,8 @@ class Draft:
     alternative_type: Any = None
     names: Mapping[FunctionUse, str] = field(default_factory=dict)
     """The uses of functions that it came from, with the name that it had in each."""
+    bindings: Mapping[str, Any] = field(default_factory=dict)
+    """What `parameterize`, or a step of a pipe, has bound the function's parameters to."""
 
     def continued_as(self, node: HamiltonNode) -> "Draft":
         """The same work in a node that may have been renamed or wrapped."""
@@ -101,6 +104,8 @@ def finish(draft: Draft) -> Node:
             names = [each.name for each in signature.parameters]
             if getattr(made.callable, "target", None) is call and list(made.input_types) == names:
                 node.decorate, node.positional = None, signature.positional
+            else:
+                node.arguments = functools.partial(arguments_of, made, draft.bindings)
     for use, name in draft.names.items():
         mount = made.name[: max(made.name.rfind(name), 0)]
         use.members.append(Member(node, call is not None and call.use is use, mount))

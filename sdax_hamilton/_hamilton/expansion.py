@@ -151,7 +151,9 @@ class _Expansion:
         whole, names = before[0], {node.name for node in nodes}
         if bindings := _bindings_of(expander, whole.node.name):
             return [
-                whole.continued_as(parameterized(whole.node, node, bindings[node.name]))
+                replace(whole, bindings=bindings[node.name]).continued_as(
+                    parameterized(whole.node, node, bindings[node.name])
+                )
                 if node.name in bindings
                 else self._generated(node, names)
                 for node in nodes

@@ -57,7 +57,15 @@ class Pipe:
             doc_string=step.fn.__doc__ or "",
         )
         projects = isinstance(self.decorator, pipe_output)
-        return Draft(made, step.fn, call, "function", projects, names={call.use: made.name})
+        return Draft(
+            made,
+            step.fn,
+            call,
+            "function",
+            projects,
+            names={call.use: made.name},
+            bindings=bindings,
+        )
 
     def _link(self, step: Applicable) -> Applicable:
         """The step with only its first parameter, and a docstring by which to know its nodes."""

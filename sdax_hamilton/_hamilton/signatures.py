@@ -51,6 +51,8 @@ class Parameter:
     hint: Any
     default: Any
     need: Need
+    member: int | str | None = None
+    """For one member of a `group(...)`, its index or key in the parameter's value."""
 
 
 class Signature(NamedTuple):

@@ -1,6 +1,7 @@
 """What `%load_ext sdax_hamilton` adds to a shell, and `%unload_ext` takes away."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
@@ -8,10 +9,12 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 from sdax_hamilton import _run_view
 from sdax_hamilton._notebook.kernel import aborts, cells, ipykernel_internals, kernel_exit, uncaught
 from sdax_hamilton._notebook.magics.commands import DataflowMagics
+from sdax_hamilton._notebook.magics.dataflow_module import explain_name_error
 from sdax_hamilton._notebook.widget.cell_displays import CellDisplays, Display
 from sdax_hamilton._notebook.widget.painter import Painter
 from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._run_view import RunView
+from sdax_hamilton.tree import failure_tree
 
 _loaded = ExitStack()
 
@@ -30,6 +33,8 @@ def load(shell: Any) -> None:
         shell.events.register(event, hook)
         _loaded.callback(shell.events.unregister, event, hook)
     _loaded.callback(uncaught.show_trees(shell, painter.paint))
+    _loaded.callback(uncaught.remember_every_failure())
+    _loaded.callback(_run_view.on_failure(partial(_explain_name_errors, shell)))
     _loaded.callback(aborts.abort_before_reruns(shell, painter.paint))
     _loaded.callback(ipykernel_internals.acknowledge_widget_changes(shell, follower.is_in_a_cell))
     _register_magics(shell, DataflowMagics(shell, painter))
@@ -39,6 +44,11 @@ def unload(shell: Any) -> None:
     """Restore what `load` changed. Open scopes stay open, and their tables become static."""
     _loaded.close()
     uncaught.last = None
+
+
+def _explain_name_errors(shell: Any, error: BaseException) -> None:
+    for failure in failure_tree(error).failures:
+        explain_name_error(failure.exception, shell.user_ns)
 
 
 def _register_magics(shell: Any, magics: DataflowMagics) -> None:

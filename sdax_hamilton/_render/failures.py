@@ -7,6 +7,7 @@ from typing import get_args
 from sdax_hamilton._plain_text import describe, one_line
 from sdax_hamilton._render import tracebacks
 from sdax_hamilton._render.outline import Branch, Line, Piece, as_html, as_text, line_html
+from sdax_hamilton._render.shell_terms import hint
 from sdax_hamilton._render.style import RED, div, panel
 from sdax_hamilton._wording import counted, first_few
 from sdax_hamilton.acquisition import NoValidValue, NoValue
@@ -103,7 +104,7 @@ class _Outline:
             lines.append(Branch([*_subject(failure), ("plain", what), ("faint", f"[{index}]")]))
         if len(indices) > _MOST_LINES:
             lines.append(Branch([("faint", f"and {len(indices) - _MOST_LINES:,} more")]))
-        return Branch([("faint", words), ("code", "failure_tree(e).failures")], lines, "on request")
+        return Branch([("faint", words), ("code", hint(self._report, "list"))], lines, "on request")
 
     def _failure(self, index: int) -> Branch:
         failure = self._failures[index]
@@ -120,7 +121,7 @@ class _Outline:
             title += [("plain", "  "), ("alarm", "root cause")]
         body += self._attempts(failure)
         if failure.inputs and failure.phase == "run":
-            body += _inputs(failure, index)
+            body += _inputs(self._report, failure, index)
         return Branch(title, body)
 
     def _attempts(self, failure: Failure) -> list[Branch]:
@@ -155,13 +156,13 @@ def _subject(failure: Failure) -> Line:
     return [*line, ("plain", " raised ")]
 
 
-def _inputs(failure: Failure, index: int) -> list[Branch]:
+def _inputs(report: Report, failure: Failure, index: int) -> list[Branch]:
     typed = (f"{name}: {type(value).__name__}" for name, value in failure.inputs.items())
     line: Line = [
         ("faint", "inputs "),
         ("code", f"({_some(typed)})"),
         ("faint", " are in "),
-        ("code", f"failure_tree(e).failures[{index}].inputs"),
+        ("code", hint(report, "inputs", index)),
     ]
     return [Branch(line)]
 
@@ -183,7 +184,7 @@ def _results(report: Report) -> list[Branch]:
     if not report.results:
         return []
     branch = _names([("good", "✓ "), ("strong", "Finished: ")], list(report.results))
-    branch.title += [("faint", ", in "), ("code", "failure_tree(e).results")]
+    branch.title += [("faint", ", in "), ("code", hint(report, "results"))]
     return [branch]
 
 

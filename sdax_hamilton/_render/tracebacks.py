@@ -3,31 +3,20 @@
 import asyncio
 import itertools
 import linecache
-import sys
-import traceback
 from collections.abc import Container
-from typing import NamedTuple
 
-from sdax_hamilton._frames import is_machinery, package_of
+from sdax_hamilton._frames import Frame, frames_of
 from sdax_hamilton._plain_text import message_of, one_line
+from sdax_hamilton._render import shell_terms
 from sdax_hamilton._render.outline import Branch, Line
 from sdax_hamilton._wording import counted
 from sdax_hamilton.errors import NOTE
 
-_ALSO_HIDDEN = {"hamilton", "IPython", "concurrent", "threading"}
 _MOST_CHARACTERS = 600
 _MOST_LINES = 12
 _MOST_FRAMES = 12
 _MOST_MEMBERS = 10
 _MOST_RELATED = 24
-
-
-class _Frame(NamedTuple):
-    file: str
-    line: int
-    function: str
-    library: str | None
-    """The installed package that it is in; `None` for the user's own code."""
 
 
 def headline(error: BaseException) -> Line:
@@ -38,7 +27,7 @@ def headline(error: BaseException) -> Line:
 
 def origin(error: BaseException) -> tuple[str, int] | None:
     """The last line of the user's code that the exception passed through."""
-    own = [(frame.file, frame.line) for frame in _frames(error) if frame.library is None]
+    own = [(frame.file, frame.line) for frame in frames_of(error) if frame.library is None]
     return own[-1] if own else None
 
 
@@ -112,21 +101,9 @@ def _notes(error: BaseException, ours: bool) -> list[Branch]:
     ]
 
 
-def _frames(error: BaseException) -> list[_Frame]:
-    frames = []
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        package, file = package_of(frame), frame.f_code.co_filename
-        if not is_machinery(frame) and package not in _ALSO_HIDDEN:
-            installed = "-packages" in file or (
-                package in sys.stdlib_module_names and file.startswith((sys.base_prefix, "<frozen"))
-            )
-            frames.append(_Frame(file, line, frame.f_code.co_name, package if installed else None))
-    return frames
-
-
 def _frame_branches(error: BaseException) -> list[Branch]:
     """The user's frames, with each run of frames in libraries folded to a line."""
-    frames = _frames(error)
+    frames = frames_of(error)
     branches: list[Branch] = []
     for is_own, run in itertools.groupby(frames, lambda frame: frame.library is None):
         group = list(run)
@@ -142,7 +119,7 @@ def _frame_branches(error: BaseException) -> list[Branch]:
     return branches
 
 
-def _listed(frames: list[_Frame]) -> list[Branch]:
+def _listed(frames: list[Frame]) -> list[Branch]:
     hidden = len(frames) - _MOST_FRAMES
     if hidden > 0:
         half = _MOST_FRAMES // 2
@@ -150,14 +127,7 @@ def _listed(frames: list[_Frame]) -> list[Branch]:
         return [*_listed(frames[:half]), gap, *_listed(frames[-half:])]
     branches = []
     for file, line, function, _ in frames:
-        branches.append(Branch([("faint", one_line(f"{_short(file)}:{line} in {function}"))]))
+        branches.append(Branch([("faint", one_line(shell_terms.place(file, line, function)))]))
         if source := linecache.getline(file, line or 0).strip():
             branches.append(Branch([("plain", "  "), ("source", one_line(source))]))
     return branches
-
-
-def _short(file: str) -> str:
-    """The file's name, or `cell` for the temporary name that a kernel gives one."""
-    *folders, name = file.replace("\\", "/").split("/")
-    in_kernel = folders and folders[-1].startswith("ipykernel_")
-    return "cell" if in_kernel or name.startswith("<ipython-input") else name

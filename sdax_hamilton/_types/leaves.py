@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 from operator import countOf
 from typing import TYPE_CHECKING, Any
 
+from sdax_hamilton._types.twins import inherits_a_twin
+
 if TYPE_CHECKING:
     from sdax_hamilton._types.walk import Walk
 
@@ -82,7 +84,11 @@ class Instance(Shape):
 
     def covers(self, cls: type) -> bool:
         try:
-            return issubclass(cls, self.classes) or issubclass(_stands_for(cls), self.classes)
+            return (
+                issubclass(cls, self.classes)
+                or issubclass(_stands_for(cls), self.classes)
+                or inherits_a_twin(cls, self.classes)
+            )
         except TypeError:  # A metaclass may answer only for instances.
             return False
 

@@ -74,7 +74,7 @@ def test_tracebacks_show_its_source_at_the_line_of_the_cell(kernel):
 
     text = kernel.attempt("await Driver(flow).prepare(['a']).execute()").text
 
-    assert "cell:3 in a" in text
+    assert re.search(r"Cell In\[\d+\], line 3, in a", text)
     assert "return 1 // 0" in text
 
 

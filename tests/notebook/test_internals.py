@@ -5,6 +5,7 @@ import inspect
 import ipykernel
 import pytest
 from ipykernel.kernelbase import Kernel
+from IPython.core.compilerop import CachingCompiler
 from IPython.core.interactiveshell import InteractiveShell
 
 
@@ -35,3 +36,9 @@ def test_showtraceback_takes_the_lines_to_show():
 def test_ipykernel_marks_the_messages_that_it_handles_during_a_cell():
     assert "concurrent" in inspect.signature(Kernel.dispatch_shell).parameters
     assert {"session", "iopub_socket"} <= set(Kernel.class_trait_names())
+
+
+def test_the_compiler_knows_the_number_of_each_cell():
+    compiler = CachingCompiler()
+
+    assert compiler._filename_map == {compiler.cache("1", 7): 7}

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 FAILING = """
@@ -133,3 +135,103 @@ def test_failures_shows_the_last_tree_again_and_gives_its_inputs(kernel):
     assert kernel.run("%failures").html == failed.html
     kernel.run("tree = %failures")
     assert kernel.value("tree.failures[0].inputs") == {"session": {}, "year": 1999}
+
+
+@pytest.mark.parametrize(
+    ("policy", "line"),
+    [("", "pd.DataFrame({'a': [1]}).loc[:, 'b']"), ("timeout=0.01", "await asyncio.sleep(60)")],
+)
+def test_debug_opens_in_the_node_and_not_in_a_library_below_it(kernel, policy, line):
+    failed = kernel.attempt(f"""
+        import pandas as pd
+
+        @execution({policy})
+        async def deep(session: dict) -> int:
+            progress = 6 * 7
+            {line}
+
+        await plan_of(deep).execute()
+    """)
+
+    cell = kernel.start("%debug")
+    kernel.answer("p progress, session")
+    kernel.answer("q")
+
+    assert "(42, {})" in kernel.finish(cell).printed
+    assert kernel.run("%failures").html == failed.html
+
+
+def test_the_hints_of_a_tree_can_be_pasted_into_a_cell(kernel):
+    kernel.run("def early() -> int: return 1\ndef late(early: int) -> int: raise ValueError")
+    text = kernel.attempt("await Driver(early, late).prepare(['early', 'late']).execute()").text
+
+    hints = re.findall(r" in (%.*|failure_tree.*)", text)
+
+    assert [kernel.run(hint).text for hint in hints] == ["{'early': 1}"] * 2
+    assert "node='late'" in kernel.run("%failures list").text
+    assert "from 0 to 0" in kernel.attempt("%failures inputs 1").printed
+
+
+def test_failures_shows_one_that_was_caught(kernel):
+    for year in (2001, 2002):
+        kernel.run(f"with contextlib.suppress(Exception): {RUN.replace('1999', str(year))}")
+        assert f"no sales in {year}" in kernel.run("%failures").text
+
+    kernel.run("from sdax_hamilton.testing import check_cleanup")
+    kernel.run("await check_cleanup(plan, inputs=AT_ONCE)")
+    assert "no sales in 2002" in kernel.run("%failures").text
+
+
+def test_an_older_tree_does_not_point_to_the_inputs_of_a_newer_one(kernel):
+    kernel.attempt(RUN)
+    kernel.run("older = %failures")
+    kernel.attempt(RUN)
+
+    assert "%failures" not in kernel.run("older").text
+
+
+def test_the_inputs_of_a_parameterized_node_are_its_functions_arguments(kernel):
+    kernel.attempt("""
+        from hamilton.function_modifiers import group, parameterize, source, value
+
+        @parameterize(
+            big=dict(x=source("given"), by=value(0), more=group(value(5), source("given")))
+        )
+        def scaled(session: dict, x: int, by: int, more: list[int]) -> int:
+            return (x + sum(more)) // by
+
+        await Driver(pool, session, scaled).prepare(["big"]).execute(inputs={"given": 7})
+    """)
+
+    kernel.run("inputs = %failures inputs 0")
+
+    assert kernel.value("inputs") == {"session": {}, "x": 7, "by": 0, "more": [5, 7]}
+    assert kernel.value("scaled(**{**inputs, 'by': 1})") == 19
+
+
+def test_cython_frames_are_folded_with_their_library(kernel):
+    cell = kernel.attempt("""
+        import pandas as pd
+        def column(session: dict) -> int: return pd.DataFrame({"a": [1]})["b"]
+        await plan_of(column).execute()
+    """)
+
+    assert "frames in pandas" in cell.text
+    assert ".pyx" in cell.html
+    assert not re.search(r"\.px[di]|\.pyx", cell.text)
+
+
+def test_a_failure_in_another_process_shows_its_line(kernel):
+    kernel.run(
+        "%%dataflow flow -q\nfrom sdax_hamilton import execution\n"
+        "@execution(executor='far')\ndef ratio() -> float:\n    return 1 / 0"
+    )
+
+    cell = kernel.attempt("""
+        import concurrent.futures, multiprocessing
+        __spec__ = None  # Spawning needs it, and `%reset` has taken it away.
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as far:
+            await Driver(flow, executors={"far": far}).prepare(["ratio"]).execute()
+    """)
+
+    assert re.search(r"Cell In\[\d+\], line 5, in ratio\n +return 1 / 0", cell.text)

@@ -67,3 +67,24 @@ def test_a_redefined_class_is_called_so():
         assert "redefined" in message
         assert "Re-run" in message
     assert explain_edge(list[new], new) == "expected Config, but got list[Config]"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fits"),
+    [
+        ("class A:\n def f(self): return 1", "\nclass A:\n def f(self): return 1", True),
+        ("class A:\n def f(self): return 1", "class A:\n def f(self): return 2", False),
+        ("class A:\n x: int", "class A:\n y: int", False),
+        ("class A: ...", "class A(dict): ...", False),
+        ("import enum\nclass A(enum.Enum): X = 1", "import enum\nclass A(enum.Enum): X = 1", False),
+    ],
+)
+def test_a_class_that_was_only_made_again_fits_its_twin(old, new, fits):
+    def run_cell(source):
+        exec(source, namespace := {"__name__": "cell"})
+        return namespace["A"]
+
+    old, new = run_cell(old), run_cell(new)
+
+    assert can_fit(old, new) is fits
+    assert compile_check(list[new]).fits([getattr(old, "X", None) or old()]) is fits

@@ -1,6 +1,6 @@
 """The private names of IPython that we use. `tests/notebook/test_internals.py` pins each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sdax_hamilton._notebook.kernel.method_hooks import wrap
@@ -20,3 +20,9 @@ def set_error_to_debug(shell: Any, error: BaseException) -> None:
 def show_as_cell_error(shell: Any, error: BaseException, text: str) -> None:
     """Report the error to the front end, with the text in place of its traceback."""
     shell._showtraceback(type(error), error, [text])
+
+
+def cell_numbers(shell: Any) -> Mapping[str, int]:
+    """The execution count of each cell, by the file name of its code. It stays up to date."""
+    numbers: Mapping[str, int] = getattr(shell.compile, "_filename_map", {})  # Since IPython 8.
+    return numbers

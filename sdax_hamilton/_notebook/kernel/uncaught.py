@@ -7,19 +7,21 @@ from typing import Any
 
 from IPython.display import display
 
-from sdax_hamilton._frames import without_our_frames
+from sdax_hamilton import _run_view
+from sdax_hamilton._frames import down_to_the_user, without_our_frames
 from sdax_hamilton._notebook.kernel import ipython_internals
 from sdax_hamilton._notebook.kernel.method_hooks import Undo, wrap
 from sdax_hamilton._plain_text import describe
+from sdax_hamilton._render import shell_terms
 from sdax_hamilton._render.tracebacks import cancellation_behind
-from sdax_hamilton.errors import Failure, report_of
+from sdax_hamilton.errors import Failure, Report, report_of
 from sdax_hamilton.tree import FailureTree, failure_tree
 
 last: FailureTree | None = None
 """What `%failures` shows."""
 
 _DEBUG_FRAME_SOURCE = """\
-# This failure came from no line of the node, so the node's own frame is gone.
+# This failure came from no line of the node, or from another process, so it has no frame here.
 # Its inputs are the variables here.
 raise __failure__
 """
@@ -30,6 +32,23 @@ def remember(error: BaseException) -> FailureTree:
     global last
     last = failure_tree(error)
     return last
+
+
+def remember_every_failure() -> Undo:
+    """Have `%failures` give the last run that failed, even if its exception was caught."""
+
+    def undo() -> None:
+        stop_listening()
+        shell_terms.is_last_failure = None
+
+    stop_listening = _run_view.on_failure(remember)
+    shell_terms.is_last_failure = _is_last
+    return undo
+
+
+def _is_last(report: Report) -> bool:
+    known = last.failures if last else ()
+    return [id(each.exception) for each in known] == [id(f.exception) for f in report.failures]
 
 
 def show(error: BaseException) -> None:
@@ -82,12 +101,16 @@ def _fail_cell(shell: Any, error: BaseException) -> None:
 def _to_debug(shell: Any, failure: Failure) -> BaseException | None:
     """An exception whose traceback leads into the node, or else to a frame with its inputs."""
     error = cancellation_behind(failure.exception) or failure.exception
-    if error.__traceback__:
+    frames = down_to_the_user(error.__traceback__)
+    if frames and frames is error.__traceback__:
         return error
+    # A debugger opens where a traceback ends. The real exception has to keep its own, for its tree.
+    copy = RuntimeError(describe(error))
+    if frames:
+        copy.__cause__ = error
+        return copy.with_traceback(frames)
     if failure.node is None:
         return None
-    # A new exception, since raising the real one would add this frame to its tree.
-    copy = RuntimeError(describe(error))
     code = compile(_DEBUG_FRAME_SOURCE, shell.compile.cache(_DEBUG_FRAME_SOURCE), "exec").replace(
         co_name=failure.node
     )

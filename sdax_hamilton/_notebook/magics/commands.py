@@ -1,7 +1,8 @@
-"""The magics themselves. `dataflow_options` and `dataflow_module` do the work of `%%dataflow`."""
+"""The magics themselves. The `dataflow_*` modules do the work of `%%dataflow`."""
 
 import inspect
 from collections.abc import Mapping
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -11,11 +12,10 @@ from IPython.display import display
 
 from sdax_hamilton import _run_view
 from sdax_hamilton._notebook.kernel import aborts, cells, uncaught
-from sdax_hamilton._notebook.magics import dataflow_module, dataflow_options
+from sdax_hamilton._notebook.magics import dataflow_file, dataflow_module, dataflow_options
 from sdax_hamilton._notebook.widget import markup
 from sdax_hamilton._notebook.widget.painter import Painter, View
 from sdax_hamilton.driver import Driver
-from sdax_hamilton.tree import FailureTree
 
 
 @magics_class
@@ -36,14 +36,26 @@ class DataflowMagics(Magics):
         if options is None:
             return
         running = cells.current()
-        key = cells.key_of(running.info.cell_id if running and running.info else None, cell)
-        module = dataflow_module.build(self.shell, options.name, cell, key, append=options.append)
-        self.shell.push({options.name: module})
-        if options.path:
-            dataflow_module.write(module, options.path, force=options.force)
-            print(f"Wrote {options.path}.")
-        if not options.quiet and _has_functions(module):
-            self._draw(module, options.config)
+        cell_id = getattr(running.info, "cell_id", None) if running else None
+        part = dataflow_module.read_cell(self.shell, line, cell, cell_id)
+        dataflow = dataflow_module.with_cell(
+            self.shell, options.name, part, append=options.append, reset=options.reset
+        )
+        drawings: dict[ModuleType, object] = {}
+
+        def check(module: ModuleType) -> None:
+            if module not in drawings and _has_functions(module):
+                drawings[module] = self._draw(module, options.config)
+
+        check_unless_quiet = (lambda module: None) if options.quiet else check
+        with dataflow_module.building(self.shell, dataflow, part, check_unless_quiet) as module:
+            if options.path:
+                check_it = partial(check, module)
+                dataflow_file.write(dataflow, options.path, check_it, force=options.force)
+        for remark in dataflow.remarks:
+            print(remark)
+        if module in drawings and not options.quiet:
+            display(drawings[module])  # type: ignore[no-untyped-call]
 
     dataflow.__doc__ = dataflow_options.HELP
 
@@ -72,20 +84,37 @@ class DataflowMagics(Magics):
             print("\n".join(markup.scope_text(run.selection.outputs, run) for run in runs))
 
     @line_magic
-    def failures(self, line: str) -> FailureTree | None:
-        """Show the last failure tree again. `tree = %failures` keeps it."""
-        if uncaught.last is None:
-            print("No plan has failed yet.")
-        return uncaught.last
+    def failures(self, line: str) -> object:
+        """Give the tree of the last run that failed, caught or not. `tree = %failures` keeps it.
 
-    def _draw(self, module: ModuleType, config: Mapping[str, Any] | None) -> None:
+        `%failures list` gives its failures, `%failures results` the outputs that finished, and
+        `%failures inputs 0` the arguments of its first failure's node.
+        """
+        tree = uncaught.last
+        if tree is None:
+            print("No plan has failed yet.")
+            return None
+        match line.partition("#")[0].split():
+            case []:
+                return tree
+            case ["list"]:
+                return tree.failures
+            case ["results"]:
+                return tree.results
+            case ["inputs", index] if index.isdecimal() and int(index) < len(tree.failures):
+                return tree.failures[int(index)].inputs
+        raise UsageError(
+            "After `%failures`, write nothing, `list`, `results`, or `inputs` and a number "
+            f"from 0 to {len(tree.failures) - 1}."
+        )
+
+    def _draw(self, module: ModuleType, config: Mapping[str, Any] | None) -> object:
         try:
             driver = Driver(module, config=config)
             drawing = driver.visualize()
         except (TypeError, ValueError) as error:
             raise UsageError(str(error)) from None
-        shown = drawing if hasattr(self.shell, "kernel") else driver
-        display(shown)  # type: ignore[no-untyped-call]
+        return drawing if hasattr(self.shell, "kernel") else driver
 
 
 def _has_functions(module: ModuleType) -> bool:

@@ -17,6 +17,7 @@ class Options(NamedTuple):
 
     name: str
     append: bool
+    reset: bool
     config: Mapping[str, Any] | None
     path: Path | None
     force: bool
@@ -30,12 +31,14 @@ class _Parser(argparse.ArgumentParser):
 
 _parser = _Parser(
     prog="%%dataflow",
-    usage="%(prog)s NAME [-a] [-c CONFIG] [-w [PATH]] [-f] [-q]",
+    usage="%(prog)s NAME [-a | -r] [-c CONFIG] [-w [PATH]] [-f] [-q]",
     description="Make a module of the cell, bind it to NAME, and draw it. Running the cell again "
-    "replaces the module whole. It does not see the notebook's variables, so give it its imports.",
+    "replaces its part. It does not see the notebook's variables, so give it its imports.",
 )
 _parser.add_argument("name", metavar="NAME", help="the module, and the variable that gets it")
-_parser.add_argument("-a", "--append", action="store_true", help="add the cell to that module")
+_place = _parser.add_mutually_exclusive_group()
+_place.add_argument("-a", "--append", action="store_true", help="add the cell to that module")
+_place.add_argument("-r", "--reset", action="store_true", help="drop the cells that were appended")
 _parser.add_argument(
     "-c", "--config", nargs="+", help="draw with this config: a dict, its variable, or key=text"
 )
@@ -60,6 +63,7 @@ def parse(line: str, evaluate: Callable[[str], object]) -> Options | None:
     return Options(
         name=given.name,
         append=given.append,
+        reset=given.reset,
         config=_config(given.config, evaluate) if given.config else None,
         path=Path(path).expanduser() if path else None,
         force=given.force,

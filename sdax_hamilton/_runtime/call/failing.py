@@ -20,7 +20,7 @@ def handle_failure(run: Run, step: Step, error: BaseException) -> Missing | None
         run.doom(error)
         return Missing(error)
     else:
-        inputs = dict(zip(step.keywords, step.fetch(run.values), strict=False))
+        inputs = step.inputs(run.values)
         if goes_on_after(step, error):
             return Missing(run.fail_later(name, error, inputs).exception, is_tolerated=False)
         run.fail(name, error, inputs)

@@ -17,17 +17,14 @@ from typing import Any
 
 import cloudpickle
 
+from sdax_hamilton._frames import Frame, WorkerTraceback, frames_of
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._runtime.call.executors import timed
 
-_Reply = tuple[bytes, float, str | None]
+_Reply = tuple[bytes, float, tuple[str, list[Frame]] | None]
 """The result or exception, the seconds taken, and the traceback if it is an exception."""
 
 _registry_lock = threading.RLock()
-
-
-class WorkerTraceback(Exception):
-    """The frames of an exception that was raised in another process, as text."""
 
 
 def submit(executor: Executor, node: Node, call: "partial[Any]") -> Future[_Reply]:
@@ -56,9 +53,9 @@ def knows_what_started(executor: Executor) -> bool:
 
 def unpack(reply: _Reply) -> tuple[Any, float]:
     """The result and its seconds; raises what the call raised."""
-    payload, took, frames = reply
-    if frames is not None:
-        raise cloudpickle.loads(payload) from WorkerTraceback(f"\n{frames}")
+    payload, took, trace = reply
+    if trace is not None:
+        raise cloudpickle.loads(payload) from WorkerTraceback(*trace)
     return cloudpickle.loads(payload), took
 
 
@@ -71,8 +68,8 @@ def _serve(payload: bytes, name: str, _call_id: str) -> _Reply:
     try:
         value, took = timed(cloudpickle.loads(payload))
     except BaseException as error:
-        frames = traceback.format_exc()
-        return _dump_exception(error), 0.0, frames
+        trace = f"\n{traceback.format_exc()}", frames_of(error)
+        return _dump_exception(error), 0.0, trace
     try:
         return cloudpickle.dumps(value), took, None
     except Exception as error:
@@ -83,10 +80,6 @@ def _serve(payload: bytes, name: str, _call_id: str) -> _Reply:
 
 
 def _dump_exception(error: BaseException) -> bytes:
-    # Pickling drops the traceback, and the failure tree shows notes.
-    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-    place = f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_name}"
-    vars(error).setdefault("__notes__", []).append(f"raised on a worker, at {place}")
     # Pickling calls the class with `args`, which many constructors do not take.
     for form in (error, _Rebuilt(error)):
         with contextlib.suppress(Exception):

@@ -49,6 +49,11 @@ class Step:
         """That of a call on the loop. An executor times its own calls, where they run."""
         return None if self.node.policy.executor else self.node.policy.timeout
 
+    def inputs(self, values: list[Any]) -> dict[str, Any]:
+        """What the user's function is called with, by parameter, given a run's values."""
+        needs = dict(zip(self.keywords, self.fetch(values), strict=False))
+        return self.node.arguments(needs) if self.node.arguments else needs
+
     def check_result(self, value: object) -> None:
         """Check the node's result, or one item of a fan-out's source."""
         if self.check and not self.check.fits(value):

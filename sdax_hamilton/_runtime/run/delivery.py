@@ -9,6 +9,7 @@ import logging
 import traceback
 from collections.abc import Sequence
 
+from sdax_hamilton._runtime.run import live
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton._wording import counted, listing
@@ -54,6 +55,8 @@ def conclude(
     if secondary and isinstance(primary, asyncio.CancelledError):
         # Whoever cancels seldom looks at the exception.
         _log.error("A cancelled run also failed.", exc_info=primary)
+    for watcher in () if run.is_drill else live.failure_watchers:
+        watcher(primary)
     return primary
 
 
