@@ -201,6 +201,16 @@ def test_a_class_is_made_again_when_what_it_uses_changes(kernel):
     assert kernel.value("flow.Tax().of()") == 3
 
 
+def test_a_class_sees_an_import_that_was_added_for_it(kernel):
+    (kernel.folder / "late_import.py").write_text("RATE = 4")
+    cell = "%%dataflow flow -q\nclass Tax:\n  def of(self): return late_import.RATE"
+    kernel.run(cell, "one")
+
+    kernel.run(f"{cell}\nimport late_import", "one")
+
+    assert kernel.value("flow.Tax().of()") == 4
+
+
 def test_a_class_and_the_nodes_share_one_state(kernel):
     first = "%%dataflow flow -q\nSEEN = []\nclass Door:\n  def open(self): SEEN.append('open')"
     kernel.run(first, "one")

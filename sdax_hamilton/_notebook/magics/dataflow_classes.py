@@ -106,10 +106,11 @@ def _is_constant(statement: ast.stmt) -> bool:
 
 
 def _imported_by(program: Program) -> dict[str, Any]:
-    """What its import statements give, as far as their modules are loaded already."""
+    """What its import statements give. Whatever is not loaded yet stands as a new object."""
     imported: dict[str, Any] = {}
     for statement in (s for statements in program.values() for s in statements):
         if isinstance(statement, IMPORTS):
+            imported.update((name, object()) for name in names_bound(statement))
             names = [getattr(statement, "module", None) or alias.name for alias in statement.names]
             if all(name in sys.modules for name in names):
                 with suppress(ImportError):  # The program will raise it, from the right line.

@@ -5,6 +5,7 @@ All of it goes through cloudpickle, so that functions and classes defined in a c
 
 import contextlib
 import io
+import marshal
 import sys
 import threading
 import traceback
@@ -12,7 +13,7 @@ import uuid
 import weakref
 from concurrent.futures import Executor, Future, InvalidStateError, ProcessPoolExecutor
 from functools import partial
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -121,6 +122,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._undo = undo
 
     def reducer_override(self, value: object) -> object:
+        if isinstance(value, CodeType):
+            # cloudpickle would drop the file name, by which a failure's lines are found.
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, FunctionType | type):
             self._send_along(sys.modules.get(value.__module__))
         elif isinstance(value, ModuleType):
