@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._runtime.compile.compiler import Setting, compile_plan
-from sdax_hamilton._runtime.run import live
+from sdax_hamilton._runtime.run import live, termination
 from sdax_hamilton._runtime.run.blocking import block_on
 from sdax_hamilton._runtime.run.lending import Loan
 from sdax_hamilton._runtime.run.plan_run import Mode, PlanRun
@@ -94,7 +94,7 @@ class PreparedPlan:
     def execute_sync(self, *, inputs: Values = None, overrides: Values = None) -> dict[str, Any]:
         """Block, and return what `execute` would.
 
-        Where an event loop is running, as in a notebook cell, it is patched to allow nesting.
+        A notebook's running loop is patched to allow nesting. Any other stands still meanwhile.
         """
         work = partial(self.execute, inputs=inputs, overrides=overrides)
         return block_on(work, self._loan.idle_loop() if self._loan else None)
@@ -147,4 +147,6 @@ class PreparedPlan:
             for name, value in self._loan.values().items():
                 values[self._program.slots[name]] = value
             self._loan.attach(run)
+        if self._selection.owners:
+            termination.protect(run)
         return run

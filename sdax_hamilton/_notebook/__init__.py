@@ -9,6 +9,8 @@ from sdax_hamilton._render import shell_terms
 
 def protect_runs() -> None:
     """Make runs answer the stop button and end with the kernel, even without the extension."""
-    if (shell := get_ipython()) is not None and _run_view.guard_runs(stop_button.task_of_cell):
+    if (shell := get_ipython()) is None:
+        return
+    if _run_view.guard_runs(stop_button.task_of_cell, in_kernel=hasattr(shell, "kernel")):
         kernel_exit.abort_before_exit(shell)
         shell_terms.cell_number = ipython_internals.cell_numbers(shell).get

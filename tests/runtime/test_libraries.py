@@ -62,17 +62,18 @@ async def test_a_cancel_scope_is_known_by_its_message():
     assert anyio_.is_from_cancel_scope(caught.value.args[0])
 
 
-def test_nesting_leaves_asyncio_run_alone():
+def test_nesting_leaves_asyncio_run_and_other_loops_alone():
     code = """
 import asyncio
-from sdax_hamilton._runtime.libraries.nest_asyncio_ import allow_nesting
+from sdax_hamilton._runtime.libraries.nest_asyncio_ import nesting_in
 loop, before = asyncio.new_event_loop(), asyncio.run
-allow_nesting(loop)
 async def outer():
-    return loop.run_until_complete(asyncio.sleep(0, "nested"))
+    with nesting_in(loop):
+        return loop.run_until_complete(asyncio.sleep(0, "nested"))
 print(loop.run_until_complete(outer()), asyncio.run is before)
+print(hasattr(asyncio.new_event_loop(), "_nest_patched"))
 """
-    assert run_script(code) == "nested True\n"
+    assert run_script(code) == "nested True\nFalse\n"
 
 
 async def test_sdax_starts_nothing_after_a_job_that_halts():

@@ -7,7 +7,6 @@ neither, and is left to the runtime's own hook.
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -24,10 +23,9 @@ after_abort: list[Callable[[], None]] = []
 
 def abort_before_exit(shell: Any) -> None:
     """Have the shell drain cleanup before it ends."""
-    process_id = os.getpid()
 
     def leave(original: Callable[[], None]) -> None:
-        _run_view.abort_everything(process_id)
+        _run_view.abort_everything()
         original()
 
     async def shut_down(original: Callable[..., Any], restart: bool) -> Any:

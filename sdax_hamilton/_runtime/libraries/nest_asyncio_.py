@@ -1,15 +1,25 @@
-"""Lets a running event loop be entered again."""
+"""Lets a running event loop be entered again. `tests/runtime/test_libraries.py` pins this."""
 
-import asyncio
+import contextlib
+from collections.abc import Iterator
+from typing import Any
 
 
-def allow_nesting(loop: asyncio.AbstractEventLoop) -> None:
-    """Patch the loop, but leave `asyncio.run` as it is."""
+@contextlib.contextmanager
+def nesting_in(loop: Any) -> Iterator[None]:
+    """Patch this one loop, for good. The block may then run it."""
     import nest_asyncio2
 
-    stock_run, was_patched = asyncio.run, hasattr(asyncio, "_nest_patched")
-    nest_asyncio2.apply(loop)
-    if not was_patched:
-        # Its `asyncio.run` cancels no task at the end, so open scopes would not be aborted.
-        asyncio.run = stock_run
-        del asyncio._nest_patched  # type: ignore[attr-defined]
+    if not hasattr(loop, "_nest_patched"):
+        # The patch is made to a class. The public `apply` would also replace `asyncio.run`,
+        # `asyncio.Task` and the policy, and through the policy patch other loops.
+        loop.__class__ = type(type(loop).__name__, (type(loop),), {})
+        nest_asyncio2._patch_loop(loop)
+    counted = len(loop._ready)
+    try:
+        yield
+    finally:
+        # The pass of the loop that we are in may have begun before the patch. It has counted its
+        # callbacks, and fails with "pop from an empty deque" if the block has run them.
+        for _ in range(counted - len(loop._ready)):
+            loop.call_soon(int)

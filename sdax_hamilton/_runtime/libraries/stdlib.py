@@ -1,9 +1,10 @@
 """The standard library's private names. `tests/runtime/test_libraries.py` pins each one."""
 
 import asyncio
+import contextlib
 import importlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -11,6 +12,22 @@ running_loop_or_none = asyncio._get_running_loop
 
 raw_signal = importlib.import_module("_signal")
 """`signal` without its conversion of handlers to enums, which costs half as much as a small run."""
+
+
+@contextlib.contextmanager
+def running_loop_set_aside() -> Iterator[None]:
+    """Let the block run another loop on this thread. The one that was running stands still."""
+    loop = running_loop_or_none()
+    task = asyncio.current_task(loop) if loop else None
+    if loop and task:  # From Python 3.14 on, a thread has one current task, not each loop.
+        asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+        if loop and task:
+            asyncio._enter_task(loop, task)
 
 
 def before_threads_are_joined(callback: Callable[..., object], *arguments: object) -> None:

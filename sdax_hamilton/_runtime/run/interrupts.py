@@ -39,8 +39,15 @@ _Interrupt = type(
 takes this one for a cancellation, and users' code takes it for a `KeyboardInterrupt`."""
 
 
-def guard_runs(find_cell: FindCell) -> bool:
+def guard_runs(find_cell: FindCell, *, in_kernel: bool) -> bool:
     """Have every run from now on answer interrupts, and say whether this was the first time."""
+
+    def is_notebook_loop(loop: asyncio.AbstractEventLoop) -> bool:
+        # A kernel's loop runs on the main thread all the time, and a terminal's for an `await`.
+        is_kernels = in_kernel and threading.current_thread() is threading.main_thread()
+        return is_kernels or find_cell(loop) is not None
+
+    live.is_notebook_loop = is_notebook_loop
     is_first = live.guard is None
     live.guard = live.guard or partial(_guard, find_cell)
     return is_first

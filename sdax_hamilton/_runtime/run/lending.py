@@ -52,6 +52,11 @@ class Loan:
     def attach(self, run: PlanRun) -> None:
         """Keep what is borrowed from being released until the run has closed."""
         if run.loop is not self.lender.loop:
+            if self.lender.loop.is_running() and self.lender.thread is run.thread:
+                raise RuntimeError(
+                    f"This plan borrows {self._listed()} from a scope on the event loop that "
+                    "execute_sync() would block. Use `await plan.execute(...)`."
+                )
             raise RuntimeError(
                 f"This plan borrows {self._listed()} from a scope on another event loop. "
                 "Run it on that loop, or open a scope on this one and prepare within that."

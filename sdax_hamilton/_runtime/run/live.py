@@ -4,7 +4,6 @@ import asyncio
 import atexit
 import contextlib
 import logging
-import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -26,6 +25,16 @@ failure_watchers: list[Callable[[BaseException], object]] = []
 guard: Callable[["PlanRun"], Callable[[], None] | None] | None = None
 """The notebook's stop button. It is called as a task begins to wait for a run, or to use it in a
 block, and the function that it returns is called when that is over."""
+is_notebook_loop: Callable[[asyncio.AbstractEventLoop], bool] = lambda _: False  # noqa: E731
+"""Whether the running loop is the one on which a shell runs its cells."""
+_inherited: list["PlanRun"] = []
+
+
+def forget_runs() -> None:
+    """In a forked child, leave the parent's runs to the parent."""
+    # They are kept, because freeing a context manager's generator would run its `finally`.
+    _inherited.extend(runs.values())
+    runs.clear()
 
 
 async def abort_all(reason: str) -> None:
@@ -43,14 +52,12 @@ def abort_at_exit() -> None:
     """See that what is open at interpreter exit is aborted."""
     # Plain `atexit` comes after threads are joined, and an open resource may keep one running.
     with contextlib.suppress(RuntimeError):  # The main thread has ended already.
-        before_threads_are_joined(abort_everything, os.getpid())
-    atexit.register(abort_everything, os.getpid())
+        before_threads_are_joined(abort_everything)
+    atexit.register(abort_everything)
 
 
-def abort_everything(process_id: int) -> None:
-    """Abort every run and wait, unless this is a fork of that process."""
-    if process_id != os.getpid():
-        return
+def abort_everything() -> None:
+    """Abort every run and wait."""
     reason = "the interpreter is exiting"
     for loop, thread in {run.loop: run.thread for run in list(runs.values())}.items():
         if thread.is_alive() and not thread.daemon and thread is not threading.current_thread():

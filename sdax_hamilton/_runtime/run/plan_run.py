@@ -12,6 +12,7 @@ from sdax_hamilton._runtime.run.borrowers import Borrowers
 from sdax_hamilton._runtime.run.callers import Callers
 from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.run.tasks import current_mark
 from sdax_hamilton.errors import Failure, serials
 from sdax_hamilton.events import Observer, RunEnded, RunOpened, RunStarted, RunStopping
 
@@ -28,6 +29,7 @@ class PlanRun(Run):
     """Whether it ever reached `OPEN`."""
     block: Block | None = None
     lender: "PlanRun | None" = None
+    after_close: Callable[["PlanRun"], None] | None = None
     _unguard_block: Callable[[], None] | None = None
 
     def __init__(
@@ -37,6 +39,7 @@ class PlanRun(Run):
         self.selection = program.selection
         self.mode = mode
         self.thread = threading.current_thread()
+        self.started_in = current_mark()
         self.results: dict[str, Any] = {}
         """The outputs that finished, once no node is running."""
         self.callers = Callers(self.loop)
@@ -182,7 +185,9 @@ class PlanRun(Run):
     def _on_close(self) -> None:
         if not self.opened:
             self.results = self.finished_results()
-        del live.runs[self.number]
+        live.runs.pop(self.number, None)  # A forked child has forgotten it.
+        if self.after_close:
+            self.after_close(self)
         if self._unguard_block:
             self._unguard_block()
         if self.listeners:

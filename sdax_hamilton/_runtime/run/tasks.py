@@ -55,8 +55,9 @@ def spawn(coroutine: Coroutine[Any, Any, None], run: "Run", name: str) -> Guarde
 
 # A run, whether the task is one of its holders, and the mark of the run around that one. The
 # reference is weak, since a context lives as long as any timer or connection that was made in it.
-_Mark = tuple["weakref.ref[Run]", bool, "_Mark | None"]
-_inside = contextvars.ContextVar[_Mark | None]("sdax_hamilton.inside", default=None)
+Mark = tuple["weakref.ref[Run]", bool, "Mark | None"]
+_inside = contextvars.ContextVar[Mark | None]("sdax_hamilton.inside", default=None)
+current_mark = _inside.get
 
 
 def mark_inside(run: "Run", *, holding: bool) -> None:
@@ -65,6 +66,21 @@ def mark_inside(run: "Run", *, holding: bool) -> None:
     while outer and not outer[0]():
         outer = outer[2]
     _inside.set((weakref.ref(run), holding, outer))
+
+
+def is_in_a_holder() -> bool:
+    """Whether this task holds a resource, or was started by one that does."""
+    mark = _inside.get()
+    return mark is not None and mark[1]
+
+
+def is_in_a_release(mark: Mark | None) -> bool:
+    """Whether the task with this mark works for a resource that is being released."""
+    while mark:
+        reference, holding, mark = mark
+        if holding and (run := reference()) and run.settled and not run.closed:
+            return True
+    return False
 
 
 def runs_waiting_for_this_task() -> list["Run"]:
