@@ -11,6 +11,14 @@ def one_line(text: str, most: int = SHORT) -> str:
     return shown if len(shown) <= most else shown[: most - 1] + "…"
 
 
+def elided(name: str, most: int = 64) -> str:
+    """A name on one line, cut in the middle if it is long, since names often differ at the end."""
+    if len(name) <= most:
+        return one_line(name)
+    tail = most // 3
+    return one_line(f"{name[: most - tail - 1]}…{name[-tail:]}")
+
+
 def message_of(subject: object) -> str:
     """`str(subject)`, even if that raises."""
     try:

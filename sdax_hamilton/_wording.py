@@ -33,3 +33,8 @@ def how_to_fake(name: str) -> str:
 def counted(number: int, noun: str) -> str:
     """`1 node`, `2 nodes`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def position(item: tuple[int, ...]) -> str:
+    """`3`, or `3.0` for an item of a fan-out inside another."""
+    return ".".join(map(str, item))

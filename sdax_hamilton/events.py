@@ -26,6 +26,7 @@ __all__ = [
     "RunOpened",
     "RunStarted",
     "RunStopping",
+    "SourceEnded",
 ]
 
 Outcome = Literal["succeeded", "retrying", "failed", "cancelled"]
@@ -143,12 +144,27 @@ class ReleaseEnded(NodeEvent):
 class ItemStarted(NodeEvent):
     """The `Parallelizable` node yielded an item. The last of `item` is its position."""
 
+    source_seconds: float = 0.0
+    """How long the node took to yield it."""
+
 
 @dataclass(slots=True)
 class ItemEnded(NodeEvent):
     """The item's nodes have ended and its resources are released."""
 
     error: BaseException | None
+    is_tolerated: bool = False
+    """Whether a collector takes that error in place of a value, so that the run goes on."""
+
+
+@dataclass(slots=True)
+class SourceEnded(NodeEvent):
+    """The `Parallelizable` node will yield no more items. Some may still be in flight."""
+
+    is_exhausted: bool
+    """`False` if it raised, or the run stopped before it had yielded them all."""
+    source_seconds: float
+    """How long the node has run since its last item."""
 
 
 Observer = Callable[[Event], object]

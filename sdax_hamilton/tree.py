@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sdax_hamilton._render.failures import report_html, report_text
+from sdax_hamilton._render.style import exportable
 from sdax_hamilton._render.tracebacks import cancellation_behind, chained
 from sdax_hamilton.errors import Failure, Report, report_of
 
@@ -32,7 +33,7 @@ class FailureTree:
         return report_text(self._report)
 
     def _repr_html_(self) -> str:
-        return report_html(self._report)
+        return exportable(report_html(self._report), repr(self))
 
 
 def failure_tree(exc: BaseException) -> FailureTree:

@@ -4,7 +4,29 @@ It keeps no value and no exception, and its size follows the plan and the items 
 One thread records while others read: readers look keys up, and copy a list before walking it.
 """
 
+from sdax_hamilton._history.items import FailedItem, Items
 from sdax_hamilton._history.recording import History
-from sdax_hamilton._history.tracks import NodeHistory, NodeState, ResourceHistory, Span, Track
+from sdax_hamilton._history.times import Timed
+from sdax_hamilton._history.tracks import (
+    Attempt,
+    NodeHistory,
+    NodeState,
+    ResourceHistory,
+    Span,
+    Track,
+    Verdict,
+)
 
-__all__ = ["History", "NodeHistory", "NodeState", "ResourceHistory", "Span", "Track"]
+__all__ = [
+    "Attempt",
+    "FailedItem",
+    "History",
+    "Items",
+    "NodeHistory",
+    "NodeState",
+    "ResourceHistory",
+    "Span",
+    "Timed",
+    "Track",
+    "Verdict",
+]

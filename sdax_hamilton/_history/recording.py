@@ -2,32 +2,31 @@
 
 from asyncio import CancelledError
 from collections import Counter
-from dataclasses import dataclass
+from typing import Literal
 
 from sdax_hamilton import events
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._history.tracks import Item, NodeHistory, NodeState, ResourceHistory
+from sdax_hamilton._history.items import FailedItem, Items
+from sdax_hamilton._history.times import Item
+from sdax_hamilton._history.tracks import (
+    MOST_FAILURES,
+    NodeHistory,
+    NodeState,
+    ResourceHistory,
+    Track,
+    Verdict,
+)
 from sdax_hamilton._phase import RunPhase
 from sdax_hamilton._plain_text import describe, one_line
 
-
-@dataclass(slots=True)
-class Items:
-    """The progress of one fan-out."""
-
-    started: int = 0
-    ended: int = 0
-    failed: int = 0
-    """Those in which a node or a release failed."""
-    cancelled: int = 0
-    """Those that were stopped from outside, as by another item's failure."""
+Status = Literal["pending", "running", "open", "closing", "closed", "aborted", "failed"]
 
 
 class History:
     """The progress of one run. Pass `record` as its observer.
 
     For a run that began with nobody listening, pass the phase that it was `joined_in`. Such a
-    history knows no node and no resource, and takes only `RunStopping` and `RunEnded`.
+    history knows no node and no resource, and learns only how the run ends.
     """
 
     def __init__(self, selection: Selection, joined_in: RunPhase | None = None) -> None:
@@ -49,7 +48,10 @@ class History:
         self.retries = 0
         """How many attempts of nodes failed and were to be made again."""
         self._bodies: dict[str, list[NodeHistory]] = {}
-        self._failing: set[Item] = set()
+        self._has_failed_release = False
+        self._item_starts: dict[tuple[str, Item], float] = {}
+        self._failing: dict[Item, tuple[str, str]] = {}
+        """For each item in flight that has a failure, the node and the error of the first."""
         for name, node in selection.nodes.items() if self.is_recorded else ():
             inside = selection.nesting.get(name, ())
             if node.fans_out:
@@ -62,20 +64,42 @@ class History:
             if node.cleanup:
                 self.resources[name] = ResourceHistory(calls)
 
+    @property
+    def status(self) -> Status:
+        """The phase, or how the run ended. An abort in which a release failed has failed."""
+        if self.phase is not RunPhase.CLOSED or self.error is None:
+            return self.phase.value
+        return "aborted" if self.cancelled and not self._has_failed_release else "failed"
+
+    @property
+    def tolerated_count(self) -> int:
+        """How many items failed, and had their errors taken by collectors."""
+        return sum(items.tolerated for items in self.fan_outs.values())
+
     def record(self, event: events.Event) -> None:
         """Take in the next event of the run."""
+        if not self.is_recorded and isinstance(event, events.NodeEvent):
+            if isinstance(event, events.ReleaseEnded):
+                self._has_failed_release |= event.outcome == "failed"
+            return
         match event:  # The most frequent come first.
             case events.AttemptStarted():
                 self.nodes[event.node].attempts += 1
                 self.nodes[event.node].begin(event.item, "running", event.time)
+                if event.node in self.fan_outs:
+                    self.fan_outs[event.node].unfinished_sources += 1
             case events.AttemptEnded():
                 self._attempt_ended(event)
             case events.AttemptQueued():
                 self.nodes[event.node].begin(event.item, "queued", event.time)
+                self.nodes[event.node].waited_for[event.waits_for] = None
             case events.ItemStarted():
-                self.fan_outs[event.node].started += 1
+                self._item_started(event)
             case events.ItemEnded():
                 self._item_ended(event)
+            case events.SourceEnded():
+                self.fan_outs[event.node].unfinished_sources -= event.is_exhausted
+                self._source_ran(event, (*event.item, -1))
             case events.Acquired():
                 self._acquired(event)
             case events.ReleaseStarted():
@@ -114,7 +138,7 @@ class History:
 
     def _ending_with(self, error: BaseException | None) -> None:
         if error is not None:
-            self.cancelled = isinstance(error, CancelledError | KeyboardInterrupt)
+            self.cancelled = _verdict(error) == "aborted"
             self.error = describe(error)
 
     def _attempt_ended(self, event: events.AttemptEnded) -> None:
@@ -126,8 +150,10 @@ class History:
         else:
             node.failed += event.outcome == "failed"
             self.retries += event.outcome == "retrying"
-            self._mark_items_failed(event)
-            node.error = None if event.error is None else describe(event.error)
+            node.error = "" if event.error is None else describe(event.error)
+            self._note_failure(node, event, node.error)
+        if event.node not in self.fan_outs:
+            node.times.add(event.time - node.since(event.item, event.time), event.item)
         node.end(event.item, event.time, event.outcome)
         if event.outcome == "retrying":
             node.begin(event.item, "backing off", event.time)
@@ -141,27 +167,56 @@ class History:
 
     def _release_ended(self, event: events.ReleaseEnded) -> None:
         resource = self.resources[event.node]
-        resource.released += event.outcome == "succeeded"
+        resource.reason = None if event.reason is None else describe(event.reason)
+        if event.outcome == "succeeded" and event.was_acquired:
+            verdict = _verdict(event.reason)
+            resource.verdicts[verdict] = resource.verdicts.pop(verdict, 0) + 1  # It is now last.
         resource.failed += event.outcome == "failed"
+        self._has_failed_release |= event.outcome == "failed"
         if event.error is not None:
             resource.release_error = describe(event.error)
-            self._mark_items_failed(event)
+            self._note_failure(resource, event, resource.release_error)
         resource.end(event.item, event.time, event.outcome)
         if event.outcome == "retrying":
             resource.begin(event.item, "backing off", event.time)
 
-    def _item_ended(self, event: events.ItemEnded) -> None:
-        items = self.fan_outs[event.node]
-        items.ended += 1
-        if event.error is not None:
-            has_failed = event.item in self._failing
-            items.failed += has_failed
-            items.cancelled += not has_failed
-            # A call that was queued or backing off ends with no event of its own.
-            for node in self._bodies[event.node]:
-                node.cancelled += node.end(event.item, event.time, "cancelled")
-        self._failing.discard(event.item)
+    def _item_started(self, event: events.ItemStarted) -> None:
+        self.fan_outs[event.node].started += 1
+        self._item_starts[event.node, event.item] = event.time
+        self.nodes[event.node].times.add(event.source_seconds, event.item)
+        self._source_ran(event, event.item)
 
-    def _mark_items_failed(self, event: events.AttemptEnded | events.ReleaseEnded) -> None:
-        if event.outcome == "failed":
-            self._failing.update(event.item[: depth + 1] for depth in range(len(event.item)))
+    def _source_ran(self, event: events.ItemStarted | events.SourceEnded, item: Item) -> None:
+        source = self.nodes[event.node]
+        source.begin(item, "yielding", event.time - event.source_seconds)
+        source.end(item, event.time)
+
+    def _item_ended(self, event: events.ItemEnded) -> None:
+        items, failure = self.fan_outs[event.node], self._failing.pop(event.item, None)
+        items.ended += 1
+        items.times.add(event.time - self._item_starts.pop((event.node, event.item)), event.item)
+        if event.error is None:
+            return
+        if failure is None:
+            items.cancelled += 1
+        else:
+            items.failed += 1
+            items.tolerated += event.is_tolerated
+            if len(items.failures) < MOST_FAILURES:
+                items.failures.append(FailedItem(event.item, *failure, event.is_tolerated))
+        # A call that was queued or backing off ends with no event of its own.
+        for node in self._bodies[event.node]:
+            node.cancelled += node.end(event.item, event.time, "cancelled")
+
+    def _note_failure(
+        self, track: Track, event: events.AttemptEnded | events.ReleaseEnded, error: str
+    ) -> None:
+        track.note_failure(event, error)
+        for depth in range(len(event.item) if event.outcome == "failed" else 0):
+            self._failing.setdefault(event.item[: depth + 1], (event.node, error))
+
+
+def _verdict(error: BaseException | None) -> Verdict:
+    if error is None:
+        return "success"
+    return "aborted" if isinstance(error, CancelledError | KeyboardInterrupt) else "failed"

@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
+from markupsafe import Markup
+
+from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import describe, one_line
 from sdax_hamilton._render import tracebacks
+from sdax_hamilton._render.attempts import failed_items
 from sdax_hamilton._render.outline import Branch, Line, Piece, as_html, as_text, line_html
 from sdax_hamilton._render.shell_terms import hint
-from sdax_hamilton._render.style import RED, div, panel
-from sdax_hamilton._wording import counted, first_few
+from sdax_hamilton._render.style import AMBER, FAINT, RED, Colour, div, panel
+from sdax_hamilton._wording import counted, first_few, position
 from sdax_hamilton.acquisition import NoValidValue, NoValue
 from sdax_hamilton.errors import Failure, Holding, Phase, Report, report_of
 
@@ -34,14 +38,43 @@ def report_text(report: Report) -> str:
     return as_text([Branch(_summary(report)), *_Outline(report).branches()])
 
 
-def report_html(report: Report) -> str:
+def report_html(report: Report) -> Markup:
     """For a notebook."""
-    verdict = div("font-size:14px;margin-bottom:4px", line_html(_summary(report)))
+    return _framed(RED, _summary(report), _Outline(report).branches())
+
+
+def failures_html(history: History, report: Report | None) -> Markup:
+    """All that has failed in a run: the report, and the items whose errors collectors took."""
+    page = report_html(report) if report else Markup()
+    for name, items in history.fan_outs.items():
+        if items.tolerated:
+            tolerated = [each for each in items.failures.copy() if each.is_tolerated]
+            title: Line = [
+                ("strong", f"{counted(items.tolerated, 'item')} of "),
+                _name(history.selection.nodes[name].label),
+                ("strong", " failed"),
+                ("plain", ", tolerated by a collector"),
+            ]
+            page += _framed(AMBER, title, failed_items(history, tolerated, items.tolerated))
+    return page or panel("remark", _nothing_failed(history), f"{FAINT};padding:4px 0")
+
+
+def _nothing_failed(history: History) -> str:
+    if history.error:
+        return f"No node or release has failed. The run was stopped by {history.error}"
+    if history.retries:
+        attempts = counted(history.retries, "failed attempt")
+        return f"Nothing has failed for good. The timeline lists {attempts}."
+    return "Nothing has failed." if history.is_recorded else "Nothing has stopped the run."
+
+
+def _framed(colour: Colour, title: Line, branches: list[Branch]) -> Markup:
     frame = (
-        f"padding:8px 12px;border-left:3px solid {RED};border-radius:4px;"
-        f"background-color:{RED.tint(0.06)}"
+        f"margin:2px 0;padding:8px 12px;border-left:3px solid {colour};border-radius:4px;"
+        f"background-color:{colour.tint(0.06)}"
     )
-    return panel("tree", verdict + as_html(_Outline(report).branches()), frame)
+    heading = div("font-size:14px;margin-bottom:4px", line_html(title))
+    return panel("tree", heading + as_html(branches), frame)
 
 
 def _summary(report: Report) -> Line:
@@ -93,8 +126,8 @@ class _Outline:
             _name(str(first.node)),
             ("plain", f", {counted(len(indices), 'item')}"),
         ]
-        items = _some(_position(self._failures[index].item) for index in indices)
-        return Branch(title, [branch, self._list(f"items {items}, in ", indices)])
+        items = _some(position(self._failures[index].item) for index in indices)
+        return Branch(title, [branch, self._list(f"items {items}, in ", indices)], node=first.node)
 
     def _list(self, words: str, indices: list[int]) -> Branch:
         lines = []
@@ -122,7 +155,7 @@ class _Outline:
         body += self._attempts(failure)
         if failure.inputs and failure.phase == "run":
             body += _inputs(self._report, failure, index)
-        return Branch(title, body)
+        return Branch(title, body, node=failure.node)
 
     def _attempts(self, failure: Failure) -> list[Branch]:
         total = len(failure.earlier) + 1
@@ -150,7 +183,7 @@ def _subject(failure: Failure) -> Line:
     if failure.phase == "cleanup":
         line.insert(0, ("plain", "releasing "))
     if failure.item:
-        line.append(("plain", f" item {_position(failure.item)}"))
+        line.append(("plain", f" item {position(failure.item)}"))
     if failure.earlier:
         line.append(("plain", f" attempt {len(failure.earlier) + 1}"))
     return [*line, ("plain", " raised ")]
@@ -170,7 +203,7 @@ def _inputs(report: Report, failure: Failure, index: int) -> list[Branch]:
 def _resource_states(holdings: Sequence[Holding]) -> list[Branch]:
     names: dict[str, list[str]] = {fate: [] for fate in _FATES}
     for holding in holdings:
-        item = f"[{_position(holding.item)}]" if holding.item else ""
+        item = f"[{position(holding.item)}]" if holding.item else ""
         others = f" of {counted(holding.other_items, 'other item')}" if holding.other_items else ""
         fate = "success" if holding.as_success else holding.state
         names[fate if fate in _FATES else "held"].append(holding.name + item + others)
@@ -200,7 +233,3 @@ def _some(names: Iterable[str]) -> str:
 
 def _name(node: str) -> Piece:
     return ("name", one_line(node))
-
-
-def _position(item: tuple[int, ...]) -> str:
-    return ".".join(map(str, item))

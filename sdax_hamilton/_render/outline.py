@@ -1,7 +1,7 @@
 """A tree of styled lines, and its two forms: text, and HTML that collapses."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from markupsafe import Markup
@@ -35,6 +35,8 @@ class Branch:
     children: "list[Branch]" = field(default_factory=list)
     show: Literal["open", "closed", "on request"] = "open"
     """HTML collapses all but `open`. Text cannot expand, and omits what is `on request`."""
+    node: str | None = None
+    """The node that a click on it chooses in the explorer."""
 
 
 def as_text(branches: list[Branch]) -> str:
@@ -62,9 +64,22 @@ def line_html(line: Line) -> Markup:
 
 def _branch_html(branch: Branch) -> str:
     title = line_html(branch.title)
-    if not branch.children:
+    if branch.node is not None:
+        title = style.tag("span", title, data_node=style.node_key(branch.node))
+    is_open = branch.show == "open"
+    children = branch.children if is_open else _without_source(branch.children)
+    if not children:
         return style.div(style.WRAPS, title)
-    return style.collapsible(title, as_html(branch.children), is_open=branch.show == "open")
+    return style.collapsible(title, as_html(children), is_open=is_open)
+
+
+def _without_source(branches: list[Branch]) -> list[Branch]:
+    """A line of source may hold a secret, and what is folded is saved without being seen."""
+    return [
+        replace(branch, children=_without_source(branch.children))
+        for branch in branches
+        if all(tone != "source" for tone, _ in branch.title)
+    ]
 
 
 def _piece_html(tone: Tone, text: str) -> str:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 from sdax_hamilton._history import History
 from sdax_hamilton._render.picture import Box, Key, Picture
+from sdax_hamilton._render.states import state_of
 from sdax_hamilton._render.style import marked
 
 _STATES_BY_URGENCY = (
     *("release failed", "failed", "releasing", "acquiring", "running", "backing off", "queued"),
     *("stale", "held", "cancelled", "aborted", "missing", "pending", "waiting"),
+    *("partly done", "released on failure", "released on abort"),
 )
 
 
@@ -23,16 +25,12 @@ class Progress:
     """A workspace's state for a node, and the reason for it. It wins over the history's."""
 
     def state_of(self, name: str) -> str:
-        """A key of `STATES`. A resource has its own, unless the trouble was in acquiring it."""
+        """A key of `STATES`."""
         if name in self.states:
             return self.states[name][0]
         if self.history is None or name not in self.history.nodes:
             return "waiting"
-        state = self.history.nodes[name].state
-        resource = self.history.resources.get(name)
-        if resource is None or state in ("queued", "backing off"):
-            return state
-        return state if state == "failed" and not resource.failed else resource.state
+        return state_of(self.history, name, now=0).state
 
     def captions(self, picture: Picture) -> dict[Key, tuple[str, str]]:
         """The state of each box that has one, and the words for it."""
@@ -48,8 +46,10 @@ class Progress:
         state, history = self.state_of(name), self.history
         if not box.inside or history is None or box.inside[-1] not in history.fan_outs:
             return state, marked(state)
-        started = history.fan_outs[box.inside[-1]].started
-        return state, f"{marked(state)} · {_items_counted(name, state, history):,} of {started:,}"
+        items = history.fan_outs[box.inside[-1]]
+        is_cut_short = items.total is None and history.phase != "running"
+        whole = f"{items.started:,}{' begun' * is_cut_short}"
+        return state, f"{marked(state)} · {_items_counted(name, state, history):,} of {whole}"
 
 
 def _items_counted(name: str, state: str, history: History) -> int:
@@ -59,5 +59,7 @@ def _items_counted(name: str, state: str, history: History) -> int:
     node, resource = history.nodes[name], history.resources.get(name)
     if resource is None or state == "failed":
         return node.failed if state == "failed" else node.succeeded
+    if state == "partly done":
+        return resource.verdicts["success"]
     counts = {"held": resource.count("held"), "release failed": resource.failed}
     return counts.get(state, resource.released)

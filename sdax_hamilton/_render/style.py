@@ -8,7 +8,8 @@ stray angle brackets and never runs. An f-string turns `Markup` back into a plai
 """
 
 import hashlib
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import LiteralString
@@ -67,6 +68,10 @@ STATES = {
     "fresh": ("✓", GREEN),
     "stale": ("↻", PURPLE),
     "missing": ("○", GREY),
+    "aborted": ("⊘", GREY),
+    "released on abort": ("⊘", GREY),
+    "released on failure": ("↩", GREY),
+    "partly done": ("!", AMBER),
 }
 """Each state has a mark as well as a colour, and is always named too."""
 
@@ -188,6 +193,17 @@ def table(
         tag("tbody", *body),
         style="margin:6px 0 0 0;border-collapse:collapse;table-layout:auto;font-size:13px",
     )
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table for a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def as_of() -> str:
+    """For a view of a run that goes on, if the view itself will not change again."""
+    return time.strftime("as of %d %b %H:%M:%S, not live")
 
 
 def duration(seconds: float) -> str:

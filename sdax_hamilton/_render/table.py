@@ -6,15 +6,24 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from sdax_hamilton._history import History, NodeHistory, NodeState, ResourceHistory, Track
-from sdax_hamilton._plain_text import one_line
+from sdax_hamilton._history import History, NodeHistory, NodeState, ResourceHistory
+from sdax_hamilton._plain_text import elided, one_line
 from sdax_hamilton._render import style
 from sdax_hamilton._render.picture import shutdown_name
-from sdax_hamilton._render.style import GREY, MONO, RED, STATES, duration, escaped, span, state_pill
+from sdax_hamilton._render.states import resource_state, so_far, state_of
+from sdax_hamilton._render.style import (
+    GREY,
+    MONO,
+    RED,
+    STATES,
+    div,
+    duration,
+    span,
+    state_pill,
+    tag,
+)
 from sdax_hamilton._wording import counted
 
-SLOW = 1.0
-"""Seconds after which a call or a release says for how long it has gone on."""
 NOT_RECORDED = "Its nodes were not recorded, since its cell makes so many runs."
 
 _HEADINGS = (
@@ -23,6 +32,7 @@ _HEADINGS = (
 )
 _MOST_SHOWN = 15
 _MOST_FOLDED = 200 - _MOST_SHOWN
+_ABORTED = "CancelledError: "
 _MOST_BUSY = 4
 _MOST_FAN_OUTS = 8
 _URGENCY = ("release failed", "releasing", "acquiring", "held", "released", "pending")
@@ -42,68 +52,67 @@ class _Row(NamedTuple):
     error: str
 
 
-def table_html(history: History, now: float) -> str:
-    """The run's phase and progress, then a row for each resource; the urgent ones if many."""
-    state, words = _phase(history)
+def table_html(history: History, now: float, *, live: bool = False) -> Markup:
+    """The run's status and progress, then a row for each resource; the urgent ones if many.
+
+    Unless the caller keeps it `live`, the table of a run that goes on says when it was made.
+    """
     nodes = history.node_states()
-    parts = [
-        f"<div>{state_pill(state, style.tag('b', words))} &nbsp;{_bar(nodes, len(history.nodes))}"
-        f" &nbsp;{escaped(_progress(history, nodes, now))}</div>"
-    ]
+    heading = (
+        state_pill(history.status, tag("b", history.status)),
+        _bar(nodes, len(history.nodes)),
+        one_line(_progress(history, nodes, now, live), 400),
+    )
+    parts = [div("", style.joined(heading, " \N{NO-BREAK SPACE}"))]
     for state, name, words in _activity(history, now):
         mark, colour = STATES[state]
-        subject = span(f"{MONO};font-weight:bold", escaped(name, 60)) + " " if name else ""
-        parts.append(
-            f'<div style="margin:2px 0 0 8px">{span(f"color:{colour}", mark)} '
-            f"{subject}{escaped(words, 300)}</div>"
-        )
+        subject = span(f"{MONO};font-weight:bold", elided(name)) + " " if name else ""
+        line = span(f"color:{colour}", mark), " ", subject, one_line(words, 300)
+        key = style.node_key(name) if name else None
+        parts.append(tag("div", *line, style="margin:2px 0 0 8px", data_node=key))
     shown, rest = _split(history)
     if shown:
         parts.append(_table(history, shown, now))
     if rest and history.phase in ("running", "closing"):
         # No folded list yet: each update would fold it again, and be ten times the size.
-        parts.append(f'<div style="margin-top:4px">{_summary(history, rest)}</div>')
+        parts.append(div("margin-top:4px", _summary(history, rest, now)))
     elif rest:
         listed = _table(history, rest[:_MOST_FOLDED], now)
         cut = f" (the first {_MOST_FOLDED} are listed)" if len(rest) > _MOST_FOLDED else ""
-        parts.append(style.collapsible(_summary(history, rest) + cut, listed, is_open=False))
-    return style.panel("table", Markup("".join(parts)), "padding:4px 0;overflow:auto")
+        parts.append(style.collapsible(_summary(history, rest, now) + cut, listed, is_open=False))
+    return style.panel("table", style.joined(parts), "padding:4px 0;overflow:auto")
 
 
 def table_text(history: History, now: float) -> str:
     """The same for a terminal."""
-    state, words = _phase(history)
-    lines = [f"{STATES[state][0]} {words}: {_progress(history, history.node_states(), now)}"]
+    progress = _progress(history, history.node_states(), now, live=False)
+    lines = [f"{style.marked(history.status)}: {progress}"]
     for state, name, words in _activity(history, now):
-        lines.append("  " + " ".join(filter(None, [STATES[state][0], one_line(name, 60), words])))
+        lines.append("  " + " ".join(filter(None, [STATES[state][0], elided(name), words])))
     shown, rest = _split(history)
     rows = [_row(history, name, now) for name in shown]
     cells = [_HEADINGS, *((r.name, f"{STATES[r.state][0]} {r.state_words}", *r[3:]) for r in rows)]
     if rows:
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        lines += style.columns(cells)
     if rest:
-        lines.append(_summary(history, rest))
+        lines.append(_summary(history, rest, now))
     return "\n".join(lines)
 
 
-def _phase(history: History) -> tuple[str, str]:
-    if history.phase != "closed" or history.error is None:
-        return history.phase, history.phase
-    return ("cancelled", "aborted") if history.cancelled else ("failed", "failed")
-
-
-def _progress(history: History, nodes: Counter[NodeState], now: float) -> str:
+def _progress(history: History, nodes: Counter[NodeState], now: float, live: bool) -> str:
+    as_of = [] if live or history.phase == "closed" else [style.as_of()]
     if not history.is_recorded:
-        return history.error or NOT_RECORDED
+        return " · ".join([history.error or NOT_RECORDED, *as_of])
     terms = [f"{nodes['done']:,} of {counted(len(history.nodes), 'node')} done"]
     terms += [f"{number:,} {state}" for state, number in nodes.items() if state in _BAR_ORDER[1:]]
     if history.retries:
         terms.append(f"{history.retries:,} {'retry' if history.retries == 1 else 'retries'}")
+    if tolerated := history.tolerated_count:
+        terms.append(f"{counted(tolerated, 'failed item')} tolerated")
     finished = next((time for time in (history.opened, history.ended) if time is not None), now)
     if history.started is not None:
         terms.append(duration(finished - history.started))
-    return " · ".join(terms)
+    return " · ".join(terms + as_of)
 
 
 def _bar(nodes: Counter[NodeState], total: int) -> str:
@@ -125,13 +134,8 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
     """A state, a node's name and some words, for each thing that the rows do not tell."""
     for name, items in list(history.fan_outs.items())[:_MOST_FAN_OUTS]:
         if items.started:
-            ended = items.ended
-            flying = items.started - ended
-            tally = _tally(
-                {"in flight": flying, "failed": items.failed, "cancelled": items.cancelled}
-            )
-            words = f"{ended:,} of {counted(items.started, 'item')} ended{tally and ' · '}{tally}"
-            yield history.nodes[name].state, name, words
+            state, words = state_of(history, name, now)
+            yield state, name, words
     busy = [
         (state, name, node)
         for name, node in history.nodes.items()
@@ -141,39 +145,30 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
     ]
     # Failures first, then the oldest, so that quick nodes cannot crowd out one that hangs.
     busy.sort(key=lambda each: (each[0] != "failed", each[0] == "queued", _began(each[2], now)))
-    for state, name, node in busy[:_MOST_BUSY]:
-        yield state, name, _node_words(node, state, now)
-    told = history.cancelled or any(
+    for state, name, _ in busy[:_MOST_BUSY]:
+        yield state, name, _node_words(history, name, now)
+    told = any(
         history.error in (node.error, getattr(history.resources.get(name), "release_error", None))
         for name, node in history.nodes.items()
         if history.error
     )
     if history.error and not told:
-        yield "failed", "", history.error
+        yield "aborted" if history.cancelled else "failed", "", history.error.removeprefix(_ABORTED)
 
 
 def _began(node: NodeHistory, now: float) -> float:
     return node.spans[0].start if node.spans else now
 
 
-def _node_words(node: NodeHistory, state: str, now: float) -> str:
+def _node_words(history: History, name: str, now: float) -> str:
+    node = history.nodes[name]
+    state = node.state
     if node.fan_out and state != "failed":
-        counts = {each: node.count(each) for each in ("running", "queued", "backing off")}
-        return _tally({"done": node.succeeded, **counts, "failed": node.failed})
-    words = state + _so_far(node, now)
+        return state_of(history, name, now).words
+    words = state + so_far(node, now)
     if node.error and state != "failed":
         words += f", after {counted(node.attempts - (state == 'running'), 'failed attempt')}"
     return f"{words}: {node.error}" if node.error else words
-
-
-def _tally(counts: dict[str, int]) -> str:
-    return " · ".join(f"{number:,} {what}" for what, number in counts.items() if number)
-
-
-def _so_far(track: Track, now: float) -> str:
-    last = track.spans[-1] if track.spans else None
-    slow = last and last.end is None and now - last.start >= SLOW
-    return f" for {duration(now - last.start)}" if last and slow else ""
 
 
 def _split(history: History) -> tuple[list[str], list[str]]:
@@ -188,38 +183,33 @@ def _split(history: History) -> tuple[list[str], list[str]]:
     return names[:_MOST_SHOWN], names[_MOST_SHOWN:]
 
 
-def _summary(history: History, names: list[str]) -> str:
-    states = Counter(history.resources[name].state for name in names)
-    tally = " · ".join(f"{STATES[state][0]} {number:,} {state}" for state, number in states.items())
+def _summary(history: History, names: list[str], now: float) -> str:
+    states = Counter(resource_state(history, name, now).state for name in names)
+    tally = " · ".join(
+        f"{STATES[state][0]} {number:,} {state}{' as a success' * (state == 'released')}"
+        for state, number in states.items()
+    )
     return f"{counted(len(names), 'more resource')}: {tally}"
 
 
 def _row(history: History, name: str, now: float) -> _Row:
     node, resource = history.selection.nodes[name], history.resources[name]
-    state = resource.state
+    state, words = resource_state(history, name, now)
     hold = resource.latest("held")
     return _Row(
-        name=one_line(node.label, 60),
+        name=elided(node.label),
         state=state,
-        state_words=_state_words(resource, state, now),
+        state_words=words,
         has_value=_yes_or_no(resource.has_value) if hold else "",
         is_valid=_yes_or_no(resource.is_valid) if hold else "",
         type=one_line(resource.value_type or "", 40),
         attempts=f"{resource.calls.attempts:,}" if resource.calls.attempts else "",
-        held=duration((now if hold.end is None else hold.end) - hold.start) if hold else "",
+        held=duration((now if hold.end is None else hold.end) - hold.start)
+        if hold and resource.has_value
+        else "",
         shutdown=one_line(shutdown_name(node), 40),
         error=_error(resource),
     )
-
-
-def _state_words(resource: ResourceHistory, state: str, now: float) -> str:
-    if resource.calls.fan_out:
-        counts = {"held": resource.count("held"), "releasing": resource.count("releasing")}
-        ended = {"released": resource.released, "not released": resource.failed}
-        return _tally(counts | ended) or state
-    if state == "releasing":
-        return state + _so_far(resource, now)
-    return state + _so_far(resource.calls, now) if state == "acquiring" else state
 
 
 def _error(resource: ResourceHistory) -> str:
@@ -236,19 +226,19 @@ def _yes_or_no(answer: bool) -> str:
     return "yes" if answer else "no"
 
 
-def _table(history: History, names: list[str], now: float) -> str:
+def _table(history: History, names: list[str], now: float) -> Markup:
     return style.table(_HEADINGS, (_cells(_row(history, name, now)) for name in names), names)
 
 
 def _cells(row: _Row) -> list[tuple[str, str]]:
     cells = [
-        span(f"{MONO};font-weight:bold", escaped(row.name)),
+        span(f"{MONO};font-weight:bold", row.name),
         state_pill(row.state, row.state_words),
         *(span(f"color:{RED};font-weight:bold", a) if a == "no" else a for a in row[3:5]),
-        span(MONO, escaped(row.type)),
+        span(MONO, row.type),
         row.attempts,
         row.held,
-        span(MONO, escaped(row.shutdown)),
+        span(MONO, row.shutdown),
     ]
-    error = f"color:{RED};max-width:420px;overflow-wrap:break-word", escaped(row.error, 420)
+    error = f"color:{RED};max-width:420px;overflow-wrap:break-word", row.error
     return [*((style.NO_WRAP, cell) for cell in cells), error]

@@ -50,7 +50,9 @@ def test_a_button_ends_the_scope_and_leaves_static_html(kernel, label, log):
     kernel.press(button)
 
     assert kernel.value("LOG") == log
-    assert "pool ✓ released" in words(cell.html)
+    assert ("pool ✓ released as a" if label == "Close" else "pool ⊘ released on") in words(
+        cell.html
+    )
     kernel.until(lambda: "data:image/svg+xml" in cell.html)
     assert "critical path" in cell.html
     assert "def close_pool" in cell.html
@@ -241,7 +243,7 @@ def test_a_slow_run_after_some_quick_ones_gets_its_table(kernel):
     sees(kernel, cell, "2 of 3 nodes done")
     sees(kernel, cell, "pool ● held yes yes list")
     kernel.interrupt(cell)
-    assert "pool ✓ released" in words(kernel.finish(cell).html)
+    assert "pool ⊘ released on abort" in words(kernel.finish(cell).html)
 
 
 @pytest.fixture

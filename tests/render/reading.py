@@ -14,14 +14,19 @@ class Page(HTMLParser):
     def __init__(self, markup):
         super().__init__()
         self.tags, self.attributes, self.text = [], [], ""
+        self._is_hidden = False
         self.feed(str(markup))
 
     def handle_starttag(self, tag, attributes):
+        self._is_hidden = ("style", "display:none") in attributes
         self.tags.append(tag)
         self.attributes += attributes
 
+    def handle_endtag(self, tag):
+        self._is_hidden = False
+
     def handle_data(self, data):
-        self.text += data
+        self.text += data * (not self._is_hidden)
 
 
 def shown_svg(markup):

@@ -114,7 +114,7 @@ async def test_a_fan_out_shows_progress_and_queueing():
     assert "8 of 8 items ended · 1 failed" in table_text(history, now())
     assert history.node_states() == {"done": 4}
     boxes = Seen(live.painted(Progress(history))).boxes
-    assert boxes["page"][-1] == "✓ done · 7 of 8"
+    assert boxes["page"][-1] == "! partly done · 7 of 8"
     assert boxes == Seen(draw(history.selection, history=history)).boxes
 
 
@@ -126,7 +126,7 @@ async def test_items_stopped_by_the_failure_of_another_have_not_failed():
     flow.gate.set()
     with pytest.raises(ExceptionGroup):
         await running
-    assert "5 of 5 items ended · 1 failed · 4 cancelled" in table_text(history, now())
+    assert "cut short after 5 items · 1 failed · 4 cancelled" in table_text(history, now())
 
 
 def test_the_node_that_has_run_longest_is_listed_first():
@@ -147,7 +147,7 @@ async def test_among_many_resources_the_failed_one_comes_first():
         await (await plan.open()).aclose()
     lines = table_text(history, now()).splitlines()
     assert lines[2].startswith("r250")
-    assert lines[-1] == "285 more resources: ✓ 285 released"
+    assert lines[-1] == "285 more resources: ✓ 285 released as a success"
     assert Page(table_html(history, now())).tags.count("tr") == 202
     assert "showing 200" in str(timeline(history, now()))
     assert "r250" in str(timeline(history, now()))

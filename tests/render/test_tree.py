@@ -83,7 +83,7 @@ async def test_phases_come_in_order_and_only_the_first_failure_is_the_root():
         parts = ["Run", "no sales", "root cause", "Cleanup", "ZeroDivision", "Not released: db"]
         assert sorted(parts, key=text.index) == parts
         assert text.count("root cause") == 1
-    assert set(Page(tree._repr_html_()).tags) == {"div", "span", "details", "summary"}
+    assert set(Page(tree._repr_html_()).tags) == {"a", "pre", "div", "span", "details", "summary"}
 
 
 async def test_earlier_attempts_causes_and_notes_are_shown():

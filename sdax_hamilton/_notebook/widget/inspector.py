@@ -18,7 +18,7 @@ from sdax_hamilton._notebook.widget.resource_chooser import ResourceChooser
 from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._render.drawing import image_html
-from sdax_hamilton._render.failures import report_html
+from sdax_hamilton._render.failures import failures_html
 from sdax_hamilton._render.layout import Layout
 from sdax_hamilton._render.paints import Progress
 from sdax_hamilton._render.style import RULE, panel
@@ -160,20 +160,20 @@ class Inspector(Display, View):
         if tab == "Graph" and self.watch.history.is_recorded:
             self._ask_for_layout()
         self._output.change(
-            self._pages[tab], value=Markup(_UNBOUNDED) * (tab in _CHARTS) + self._page(tab)
+            self._pages[tab],
+            value=Markup(_UNBOUNDED) * (tab in _CHARTS) + self._page(tab, live=True),
         )
 
-    def _page(self, tab: str) -> str:
+    def _page(self, tab: str, *, live: bool = False) -> str:
         history, now = self.watch.history, self.watch.now()
         if tab == "Resources":
-            return table_html(history, now)
+            return table_html(history, now, live=live)
         if tab == "Failures":
-            report = self.watch.report
-            return report_html(report) if report else markup.remark("Nothing has failed.")
+            return failures_html(history, self.watch.report)
         if not history.is_recorded:
             return markup.remark(NOT_RECORDED)
         if tab == "Timeline":
-            return timeline(history, now)._repr_html_()
+            return timeline(history, now, live=live).html()
         if self._layout is None or not self._layout.done():
             return markup.remark("Laying out the graph…")
         if error := self._layout.exception():
@@ -241,7 +241,8 @@ class Inspector(Display, View):
                 _DETAILS: markup.sections(details, label),
                 "Graph": self._has_layout() and self._page("Graph"),
                 "Timeline": self._page("Timeline"),
-                "Failures": self.watch.report and self._page("Failures"),
+                "Failures": (self.watch.report or history.tolerated_count)
+                and self._page("Failures"),
             }
             in_view = self._tab if self._tab != "Resources" else chosen and _DETAILS
             html += markup.sections({tab: page for tab, page in folded.items() if page}, in_view)

@@ -8,7 +8,7 @@ from sdax_hamilton._notebook.kernel import uncaught
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._run_view import Command, RunView
 from sdax_hamilton.errors import Report, report_of
-from sdax_hamilton.events import Event, ReleaseStarted, RunEnded, RunStopping
+from sdax_hamilton.events import Event, ReleaseStarted, RunEnded
 
 _DOUBLE_CLICK = 0.4
 """Seconds for which a click disables the buttons, so that a double click never steps twice."""
@@ -110,7 +110,7 @@ class Watch:
             self._action = None
 
     def _listen(self, event: Event) -> None:
-        if not self.history.is_recorded and type(event) in (RunStopping, RunEnded):
+        if not self.history.is_recorded:
             self.history.record(event)
         if type(event) is ReleaseStarted:
             error = event.reason

@@ -14,7 +14,7 @@ from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.waiting import SLICE, Waiters
-from sdax_hamilton.events import ItemEnded, ItemStarted
+from sdax_hamilton.events import ItemEnded, ItemStarted, SourceEnded
 
 _ITEMS_IN_FLIGHT = 64
 
@@ -117,7 +117,10 @@ class _Pass:
 
     def end_item(self, item: _Item) -> None:
         """The item has closed."""
-        item.emit(ItemEnded, self._name, self._collected.take(item))
+        untolerated = len(self._collected.failures)
+        error = self._collected.take(item)
+        is_taken = item.error is None and len(self._collected.failures) == untolerated
+        item.emit(ItemEnded, self._name, error, error is not None and is_taken)
         del self._in_flight[item]
         self._limits.leave()
         for failure in item.failures if self._collected.failures else ():
@@ -144,6 +147,7 @@ class _Pass:
             self.note_failure(error)
             raise
         finally:
+            self.parent.emit(SourceEnded, self._name, source.is_exhausted, source.take_seconds())
             await self._wait_for_items()
             try:
                 await source.close()
@@ -161,7 +165,7 @@ class _Pass:
                 if value is END or self._error is not None:
                     return
                 self._step.check_result(value)
-                self._start_item(value)
+                self._start_item(value, source.take_seconds())
                 has_started = True
                 del value
             finally:
@@ -171,12 +175,12 @@ class _Pass:
                 await asyncio.sleep(0)
                 pause_at = perf_counter() + SLICE
 
-    def _start_item(self, value: Any) -> None:
+    def _start_item(self, value: Any, source_seconds: float) -> None:
         values = self._template.copy()
         values[self._body.slots[self._name]] = value
         item = _Item(self, self._body, values, self._collected.make_room())
         self._in_flight[item] = None
-        item.emit(ItemStarted, self._name)
+        item.emit(ItemStarted, self._name, source_seconds)
         item.start()
 
     def _stop_items(self, error: BaseException) -> None:

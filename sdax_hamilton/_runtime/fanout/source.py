@@ -1,5 +1,6 @@
 """Reads the items of a `Parallelizable` node, and closes its generator."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterable, Iterable, Sequence
 from functools import partial
@@ -23,6 +24,14 @@ class Source:
         self._name = step.node.name
         self._thread = OwnThread(self._name) if step.node.policy.executor else None
         self._items: Any = None
+        self._clock = asyncio.get_running_loop().time
+        self._seconds = 0.0
+        self.is_exhausted = False
+
+    def take_seconds(self) -> float:
+        """For how long the node's own code has run since this was last asked."""
+        seconds, self._seconds = self._seconds, 0.0
+        return seconds
 
     async def open(self, arguments: Sequence[Any]) -> None:
         """Call the node."""
@@ -40,7 +49,9 @@ class Source:
 
     async def next(self) -> Any:
         """The next item, or `END`."""
-        return await self._call(self._pull, self._items, END)
+        value = await self._call(self._pull, self._items, END)
+        self.is_exhausted = value is END
+        return value
 
     def is_suspended(self) -> bool:
         """Whether it is an async generator that has not finished."""
@@ -71,10 +82,13 @@ class Source:
                 self._thread.end()
 
     async def _call(self, function: Function, *arguments: Any) -> Any:
-        timeout = self._step.node.policy.timeout
-        if self._thread:
-            return await self._thread.call("Node", timeout, partial(function, *arguments))
-        return await call_within(timeout, "Node", self._name, function, arguments)
+        timeout, began = self._step.node.policy.timeout, self._clock()
+        try:
+            if self._thread:
+                return await self._thread.call("Node", timeout, partial(function, *arguments))
+            return await call_within(timeout, "Node", self._name, function, arguments)
+        finally:
+            self._seconds += self._clock() - began
 
 
 @calls_user_code
