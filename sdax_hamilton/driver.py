@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._calls import Calls
-from sdax_hamilton._graph.model import Graph
+from sdax_hamilton._graph.fakes import with_fakes
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
 from sdax_hamilton._hamilton.build import build_graph
@@ -60,6 +60,7 @@ class Driver:
     ) -> None:
         self._executors = _checked_executors(_as_dict("executors", executors))
         self._quotas = Quotas()
+        self._fakes: dict[str, object] = {}
         self._observers = _checked_observers(observers)
         self._graph = build_graph(
             sources,
@@ -214,10 +215,12 @@ class Driver:
         lender = _lender(options.get("within"))
         return self._calls.plan_and_inputs(self.prepare, final_vars, *given, lender, options)
 
-    def _with_fakes(self, graph: Graph) -> "Driver":
-        """A Driver with the same settings, for a graph in which some nodes are fakes."""
+    def _with_fakes(self, fakes: Mapping[str, object]) -> "Driver":
+        """A Driver with the same settings, in which these names are these objects."""
         driver = copy.copy(self)
-        driver._graph, driver._calls = graph, Calls(graph)
+        driver._fakes = {**self._fakes, **fakes}
+        driver._graph = with_fakes(self._graph, fakes)
+        driver._calls = Calls(driver._graph)
         return driver
 
 

@@ -1,12 +1,5 @@
 """A Driver with some of its nodes replaced by given objects."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-from typing import Any
-
-from sdax_hamilton._graph.model import Graph, Need, Node
-from sdax_hamilton._graph.selection import select
-from sdax_hamilton._wording import did_you_mean
 from sdax_hamilton.driver import Driver
 
 
@@ -29,52 +22,4 @@ def faked(driver: Driver, /, **values: object) -> Driver:
             f"faked takes a Driver, not a {type(driver).__name__}. "
             "Write faked(driver, name=fake), and prepare or execute the Driver that it gives."
         )
-    graph = driver._graph
-    known = {*graph.nodes, *(need.source for node in graph.nodes.values() for need in node.needs)}
-    for name in values:
-        if name not in known:
-            raise ValueError(
-                f"Cannot fake {name!r}: it is no node or input of this Driver."
-                + did_you_mean(name, known)
-            )
-    unchecked = {*values, *(n for n in graph.nodes if _is_part_of(n, values, graph.nodes))}
-    nodes = {name: _without_checks(node, unchecked) for name, node in graph.nodes.items()}
-    nodes.update({name: _fake(name, value, graph) for name, value in values.items()})
-    config = {key: value for key, value in graph.config.items() if key not in values}
-    return driver._with_fakes(replace(graph, nodes=nodes, config=config))
-
-
-def _fake(name: str, value: object, graph: Graph) -> Node:
-    real = graph.nodes.get(name)
-    # A node of a fan-out must stay in it, or its collectors would have nothing to collect.
-    nesting = select(graph, [name]).nesting.get(name, ()) if real else ()
-    sources = [source for source in nesting if source != name]
-    return Node(
-        name=name,
-        type=Any,
-        needs=tuple(Need(source, (Any,)) for source in sources[-1:]),
-        function=lambda **_items: value,
-        label=real.label if real else name,
-        module=real.module if real else "",
-        fans_out=bool(real and real.fans_out),
-        role="generated",
-    )
-
-
-def _is_part_of(name: str, fakes: Collection[str], nodes: Mapping[str, Node]) -> bool:
-    """Whether the node only passes on a fake, or a field of one."""
-    while name in nodes and (whole := nodes[name].projects):
-        if whole in fakes:
-            return True
-        name = whole
-    return False
-
-
-def _without_checks(node: Node, unchecked: Collection[str]) -> Node:
-    """The node, taking anything for the unchecked names, and giving anything if it is one."""
-    if node.name in unchecked:
-        node = replace(node, type=Any)
-    if any(need.source in unchecked for need in node.needs):
-        needs = [replace(n, types=(Any,)) if n.source in unchecked else n for n in node.needs]
-        node = replace(node, needs=tuple(needs))
-    return node
+    return driver._with_fakes(values)

@@ -4,10 +4,11 @@ import asyncio
 from typing import Any
 
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step, Tolerance
+from sdax_hamilton._runtime.call.tolerated import mark_origin
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.run.program import Missing
 from sdax_hamilton._runtime.run.state import Run
-from sdax_hamilton.errors import failures
+from sdax_hamilton.errors import Failure, failures, report_of
 
 
 def handle_failure(run: Run, step: Step, error: BaseException) -> Missing | None:
@@ -17,6 +18,10 @@ def handle_failure(run: Run, step: Step, error: BaseException) -> Missing | None
         for hidden in failures(error):  # The node was running a plan of its own.
             run.fail(name, hidden)
     elif tolerates(step.tolerance, error):
+        # What comes out of an inner fan-out has been marked with the node that raised it.
+        if not (step.node.fans_out and report_of(error)):
+            earlier = run.earlier_attempts(name)
+            mark_origin(Failure(name, "run", error, step.inputs(run.values), run.item, earlier))
         run.doom(error)
         return Missing(error)
     else:

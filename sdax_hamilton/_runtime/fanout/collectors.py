@@ -7,6 +7,7 @@ from typing import Any
 from sdax_hamilton._graph.levels import FanOut
 from sdax_hamilton._runtime.call.failing import tolerates
 from sdax_hamilton._runtime.call.step import Tolerance
+from sdax_hamilton._runtime.call.tolerated import Tally, mark_origin
 from sdax_hamilton._runtime.run.program import UNSET, Missing
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._types import exception_classes
@@ -40,7 +41,8 @@ class Collectors:
 class Collected:
     """What the items of one pass over a source have left behind."""
 
-    def __init__(self, collectors: Collectors) -> None:
+    def __init__(self, collectors: Collectors, tally: Tally) -> None:
+        self.tally = tally
         self._accepted = collectors.accepted
         self.lists: list[list[Any]] = [[] for _ in collectors.names]
         self._spoiled: dict[int, Missing] = {}
@@ -65,7 +67,11 @@ class Collected:
             error = failed[0].exception
             is_tolerated = len(failed) == 1 and tolerates(self._accepted, error)
             values = [Missing(error, is_tolerated)] * len(values)
-            failed = [] if is_tolerated else failed
+            if is_tolerated:
+                mark_origin(failed[0])
+                failed = []
+        if error is not None:
+            self.tally.add(values)
         for position, value in enumerate(values):
             if error is not None and value is UNSET:
                 value = Missing(error, is_tolerated=False)

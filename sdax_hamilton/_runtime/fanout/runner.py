@@ -8,6 +8,7 @@ from typing import Any
 from sdax_hamilton._runtime.call.failing import goes_on_after, is_our_cancellation, tolerates
 from sdax_hamilton._runtime.call.limits import Limits
 from sdax_hamilton._runtime.call.step import Arguments, Step
+from sdax_hamilton._runtime.call.tolerated import Tally, mark_origin
 from sdax_hamilton._runtime.fanout.collectors import Collected, Collectors
 from sdax_hamilton._runtime.fanout.source import END, Source
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
@@ -50,6 +51,7 @@ class _Item(Run):
         super().__init__(body, values, parent.number, parent.listeners)
         self.item = (*parent.item, position)
         self._owner = owner
+        self.tally = owner.tally
         if parent.is_drill and parent.doomed_by:
             self.doom(parent.doomed_by, as_drill=True)
 
@@ -73,7 +75,8 @@ class _Pass:
         self._name = runner.step.node.name
         self._limits = limits
         self._template = template
-        self._collected = Collected(runner.collectors)
+        self.tally: Tally = parent.tally if isinstance(parent, _Item) else Tally()
+        self._collected = Collected(runner.collectors, self.tally)
         self._in_flight: dict[_Item, None] = {}
         self._error: BaseException | None = None
         self._waiters = Waiters(parent.loop)
@@ -90,9 +93,13 @@ class _Pass:
             if parent.stopping or not is_tolerated:
                 raise Halt
             self._error = failures[0].exception if self._error is None else self._error
+            if failures and failures[0].exception is self._error:
+                mark_origin(failures[0])
             failures.clear()
             raise self._error
         finally:
+            if not parent.item:
+                self.tally.log(self._name)
             stop_listening()
             parent.add_holdings(self._collected.holdings())
             if failures:
