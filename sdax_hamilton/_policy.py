@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 RetryJudge = Callable[[Any], bool | float]
 
@@ -45,6 +45,9 @@ class Policy:
     rate: float | None = None
     executor: str | None = None
     limit: Limit | None = None
+    exclusive: bool | None = None
+    read_only: bool = False
+    release: Literal["early"] | None = None
 
     def __post_init__(self) -> None:
         self._require_count("retries", least=0)
@@ -60,6 +63,12 @@ class Policy:
             raise self._refusal("limit", "a Limit(rate=..., concurrency=...)")
         if self.executor is not None and not (isinstance(self.executor, str) and self.executor):
             raise self._refusal("executor", '"thread" or a name from Driver(executors=...)')
+        if self.exclusive not in (None, True, False):
+            raise self._refusal("exclusive", "True or False")
+        if self.read_only not in (True, False):
+            raise self._refusal("read_only", "True or False")
+        if self.release not in (None, "early"):
+            raise self._refusal("release", '"early" or None')
         if self.retryable_exceptions is not None:
             self._require_exception_classes()
         if self.retry_if is not None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sdax_hamilton._graph.checks import resource_names
+from sdax_hamilton._graph.iterators import is_read_once, reread_error
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._types import Check, compile_check
@@ -24,6 +25,7 @@ class Supply:
         self._kind = kind
         self._graph = graph
         self._selection = selection
+        self._rereads = selection.rereads
         self.types: dict[str, tuple[Any, ...]] = {}
         """The distinct annotations that the consumers of each name declare."""
         self._places: list[tuple[str, int, list[tuple[str, Check]]]] = []
@@ -61,6 +63,8 @@ class Supply:
                 raise self._wrong_names(given)
         for name, slot, checks in self._places:
             values[slot] = value = given[name]
+            if name in self._rereads and any(is_read_once(value, t) for t in self.types[name]):
+                raise reread_error(name, self._rereads[name])
             for consumer, check in checks:
                 if not check.fits(value):
                     raise TypeError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from sdax_hamilton._policy import Limit, Policy, RetryJudge
 
@@ -53,6 +53,9 @@ def execution(
     rate: float | None = None,
     limit: Limit | None = None,
     executor: str | None = None,
+    exclusive: bool | None = None,
+    read_only: bool = False,
+    release: Literal["early"] | None = None,
 ) -> Callable[[F], F]:
     """Govern the call of a node. Stack several to give each of a function's nodes its own.
 
@@ -75,6 +78,12 @@ def execution(
         limit: A [`Limit`][sdax_hamilton.Limit] that the node shares with others, on top of its own.
         executor: `"thread"`, or a name from `Driver(executors=...)`, to move a sync function
             off the event loop.
+        exclusive: Whether the calls that take this resource must take turns. Left out, they do if
+            it is a database connection, or is made directly from an exclusive resource.
+        read_only: The node writes nothing to the connections that it takes, so a failure of its
+            item or run leaves no work half done.
+        release: `"early"` releases this resource, as a success, as soon as the nodes that take it
+            have ended.
 
     Raises:
         ValueError: An argument is out of range, or the function is a shutdown.
@@ -92,6 +101,9 @@ def execution(
             rate,
             executor,
             limit=limit,
+            exclusive=exclusive,
+            read_only=read_only,
+            release=release,
         ),
     )
 

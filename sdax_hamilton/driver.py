@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._calls import Calls
 from sdax_hamilton._graph.fakes import with_fakes
+from sdax_hamilton._graph.overlap import lost_overlap
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
 from sdax_hamilton._hamilton.build import build_graph
@@ -119,9 +121,11 @@ class Driver:
         lender = _lender(within)
         lent = on_offer(lender) if lender else {}
         check_names(self._graph, outputs, optional, overridden, lent)
-        lent_resources = lender.selection.owners if lender else ()
-        selection = select(self._graph, outputs, optional, overridden, lent, lent_resources)
+        lenders_selection = lender.selection if lender else None
+        selection = select(self._graph, outputs, optional, overridden, lent, lenders_selection)
         check_selection(selection)
+        for warning in lost_overlap(selection, selection.top):
+            warnings.warn(warning, stacklevel=2)
         return PreparedPlan(
             self._graph,
             Setting(

@@ -1,7 +1,7 @@
 """Sorts a plan's nodes into the top level and the body of each fan-out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sdax_hamilton._graph.model import Need, Node
@@ -58,7 +58,9 @@ def find_nesting(nodes: Mapping[str, Node]) -> dict[str, Nesting]:
     return nesting
 
 
-def arrange(nodes: Mapping[str, Node], nesting: Mapping[str, Nesting]) -> Level:
+def arrange(
+    nodes: Mapping[str, Node], nesting: Mapping[str, Nesting], borrowing: Container[str]
+) -> Level:
     """The top level of the nodes, which are in dependency order."""
     members: dict[Nesting, list[Node]] = defaultdict(list)
     collections: dict[str, list[tuple[Node, Need]]] = defaultdict(list)
@@ -93,7 +95,9 @@ def arrange(nodes: Mapping[str, Node], nesting: Mapping[str, Nesting]) -> Level:
             ) from None
         resources = {node.name: node for node in members[inside] if node.cleanup}
         ordered = {name: units[name] for name in depends}
-        return Level(ordered, depends, resources, ReleaseOrder(depends, resources))
+        early = {name for name, node in resources.items() if node.policy.release}
+        order = ReleaseOrder(depends, resources, early, borrowing)
+        return Level(ordered, depends, resources, order)
 
     return level(())
 

@@ -63,8 +63,13 @@ def _rewired(node: Node, new_names: Mapping[str, str]) -> Node:
         call = node.decorate(inner, inner_is_async) if node.decorate else inner
         return lambda **needs: call(**{old_names.get(key, key): needs[key] for key in needs})
 
+    def arguments(needs: Mapping[str, Any]) -> dict[str, Any]:
+        renamed = {old_names.get(key, key): value for key, value in needs.items()}
+        return node.arguments(renamed) if node.arguments else renamed
+
     return replace(
         node,
+        arguments=arguments,
         needs=tuple(replace(n, source=new_names.get(n.source, n.source)) for n in node.needs),
         decorate=decorate,
         projects=node.projects and new_names.get(node.projects, node.projects),

@@ -3,11 +3,19 @@
 import inspect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 from sdax_hamilton._graph.checks import resource_names
-from sdax_hamilton._graph.model import Graph
+from sdax_hamilton._graph.iterators import (
+    declares_iterator,
+    is_async_stream,
+    is_stream,
+    reread_error,
+)
+from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._policy import NO_POLICY
 from sdax_hamilton._wording import did_you_mean, how_to_fake, listing
 
 _NO_NODES = (
@@ -71,7 +79,15 @@ def check_selection(selection: Selection) -> None:
                 f"which is never collected. Add a node that takes `{name}: Collect[...]`, "
                 "and ask for that."
             )
+    for name, how in selection.rereads.items():
+        if node := selection.nodes.get(name):
+            if is_stream(node) or declares_iterator(node.type):
+                raise reread_error(node.label, how)
+        elif any(declares_iterator(hint) for _, hint in selection.consumers[name]):
+            raise reread_error(name, how)
     for node in selection.nodes.values():
+        if node.policy is not NO_POLICY:
+            _check_policy(node)
         if node.lacks_shutdown:
             raise ValueError(
                 f"Node {node.label!r} has no shutdown, but other nodes of its function do, so it "
@@ -83,7 +99,9 @@ def check_selection(selection: Selection) -> None:
                 "items are handed on one by one. Move those to a node that it takes or feeds."
             )
         for need in node.needs if selection.nesting else ():
-            if need.collects and selection.owners.get(need.source) in selection.nesting:
+            if need.collects:
+                _check_collected(node, selection.nodes[need.source])
+            if need.collects and _is_owned_by_its_item(need.source, selection):
                 raise ValueError(
                     f"Node {node.name!r} collects {need.source!r}, but resource "
                     f"{selection.owners[need.source]!r} is released as each item ends. "
@@ -111,6 +129,35 @@ def _check_shared_limits(selection: Selection) -> None:
                     f"use, so {waiting[0].label!r}, which shares that Limit, could wait for ever. "
                     f"Give {keeper.label!r} a concurrency of its own, and not this Limit."
                 )
+
+
+def _check_policy(node: Node) -> None:
+    policy = node.policy
+    if node.cleanup is None and (policy.release or policy.exclusive is not None):
+        raise ValueError(
+            f"Node {node.label!r} has {'release' if policy.release else 'exclusive'}=, but is no "
+            "resource. Make it a context manager, give it a shutdown, or remove that argument."
+        )
+    governs_call = replace(policy, read_only=False) != NO_POLICY
+    if governs_call and is_stream(node) and not is_async_stream(node):
+        raise ValueError(
+            f"Node {node.label!r} is a sync generator, whose code runs only inside the node that "
+            "reads it, so its @execution could not work. Put that on the reader, return a list, "
+            "or make it an async generator."
+        )
+
+
+def _check_collected(collector: Node, node: Node) -> None:
+    if node.policy.concurrency and is_stream(node):
+        raise ValueError(
+            f"Node {collector.label!r} collects the stream {node.label!r}, whose concurrency "
+            "is held to its end, so reading them side by side could wait for ever. Read each "
+            "stream in a node of its item, or remove concurrency=."
+        )
+
+
+def _is_owned_by_its_item(name: str, selection: Selection) -> bool:
+    return selection.nesting.get(selection.owners.get(name, "")) == selection.nesting[name]
 
 
 def defaulted_inputs(graph: Graph) -> frozenset[str]:

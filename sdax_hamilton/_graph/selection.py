@@ -1,9 +1,12 @@
 """The part of a graph that a plan runs, and where each of its values comes from."""
 
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sdax_hamilton._graph.borrowing import find_borrowing, is_part_of_resource
+from sdax_hamilton._graph.connections import Exclusive, find_connections, find_exclusive
+from sdax_hamilton._graph.iterators import admits_iterator, find_rereads, is_stream
 from sdax_hamilton._graph.levels import Level, Nesting, arrange, find_nesting
 from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.order import Cycle, dependency_order
@@ -32,7 +35,13 @@ class Selection:
     consumers: Mapping[str, Consumers]
     """For each name that is not computed here."""
     owners: Mapping[str, str]
-    """For a resource, computed or lent, its own name; for a projection, its resource's."""
+    """For a resource, computed or lent, its own name; for what borrows from one, that one's."""
+    may_borrow: frozenset[str]
+    """The `owners`, and the nodes whose loose annotations leave it to be seen in each run."""
+    connections: Collection[str]
+    exclusive: Mapping[str, Exclusive]
+    rereads: Mapping[str, str]
+    """The values that would be read twice if they were iterators, each with how."""
     nesting: Mapping[str, Nesting]
     """For each value that is made once for each item of a fan-out."""
     top: Level
@@ -44,7 +53,7 @@ def select(
     optional_inputs: Collection[str] = (),
     override_nodes: Collection[str] = (),
     lent: Mapping[str, Node | None] | None = None,
-    lent_resources: Container[str] = (),
+    lender: "Selection | None" = None,
 ) -> Selection:
     """Select what the outputs need. With no outputs, select the whole graph."""
     lent = lent or {}
@@ -68,6 +77,17 @@ def select(
     borrowed = {name: lent[name] for name in rest if name in lent and name not in supplied}
     inputs = [name for name in rest if name not in borrowed]
     nesting = find_nesting(nodes)
+    lent_resources = {name: lent[name] for name in borrowed if lender and name in lender.owners}
+    owners, may_borrow = find_borrowing(nodes, nesting, lent_resources)
+    connections = find_connections(nodes, consumers)
+    exclusive = {name: Exclusive() for name in consumers if name in connections}
+    for name in borrowed:  # Its lender knows better than the annotations here.
+        exclusive.pop(name, None)
+        if lender and name in lender.exclusive:
+            exclusive[name] = lender.exclusive[name]._replace(made_from=())
+    suspects = [n for n, pairs in consumers.items() if any(admits_iterator(t) for _, t in pairs)]
+    suspects += [n for n, node in nodes.items() if is_stream(node) or admits_iterator(node.type)]
+    unowned = (name for name in suspects if not is_part_of_resource(name, nodes, owners))
     return Selection(
         outputs=tuple(outputs),
         nodes=nodes,
@@ -77,9 +97,13 @@ def select(
         overrides=overrides,
         borrowed=borrowed,
         consumers=consumers,
-        owners=_owners(nodes.values(), [name for name in borrowed if name in lent_resources]),
+        owners=owners,
+        may_borrow=may_borrow,
+        connections=connections,
+        exclusive=find_exclusive(nodes, connections, exclusive),
+        rereads=find_rereads(nodes, nesting, outputs, unowned),
         nesting=nesting,
-        top=arrange(nodes, nesting),
+        top=arrange(nodes, nesting, may_borrow),
     )
 
 
@@ -96,13 +120,3 @@ def _computed(graph: Graph, wanted: Iterable[str], given: Collection[str]) -> di
             "Rename a parameter to break it, or list one of them in override_nodes."
         ) from None
     return {name: nodes[name] for name in order}
-
-
-def _owners(nodes: Iterable[Node], lent_resources: Iterable[str]) -> dict[str, str]:
-    owners = {name: name for name in lent_resources}
-    for node in nodes:
-        if node.cleanup:
-            owners[node.name] = node.name
-        elif node.projects is not None and node.projects in owners:
-            owners[node.name] = owners[node.projects]
-    return owners

@@ -25,6 +25,12 @@ class Waiters:
                 future.set_result(None)
         self._futures.clear()
 
+    def next_wake(self) -> "asyncio.Future[None]":
+        """For a wait that a cancellation may cut short."""
+        future: asyncio.Future[None] = asyncio.Future(loop=self._loop)
+        self._futures.append(future)
+        return future
+
     async def until(
         self, condition: Callable[[], bool], on_cancel: Callable[[asyncio.CancelledError], object]
     ) -> bool:

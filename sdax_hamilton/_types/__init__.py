@@ -7,7 +7,13 @@ keeps that linear on nested values, `misfit` finds what went wrong, and `edges` 
 
 from sdax_hamilton._types.check import Check, compile_check
 from sdax_hamilton._types.edges import can_fit, explain_edge, follows
-from sdax_hamilton._types.hints import anchored, exception_classes, origin_of, unwrap
+from sdax_hamilton._types.hints import (
+    anchored,
+    declared_classes,
+    exception_classes,
+    origin_of,
+    unwrap,
+)
 from sdax_hamilton._types.names import type_name
 
 __all__ = [
@@ -15,6 +21,7 @@ __all__ = [
     "anchored",
     "can_fit",
     "compile_check",
+    "declared_classes",
     "exception_classes",
     "explain_edge",
     "follows",

@@ -182,3 +182,13 @@ def _limits(variable: Any) -> tuple[Any, ...]:
         return variable.__constraints__ or (variable.__bound__ or Any,)
     except Exception:  # Evaluated only now, as an alias is, so it may name what is missing.
         return (Any,)
+
+
+def declared_classes(hint: Any) -> list[type]:
+    """The classes that the hint's values may have, but for `None`. The unknown is `object`."""
+    origins = [hint] if type(hint) is type else [origin_of(each) for each, _ in alternatives(hint)]
+    return [
+        origin if isinstance(origin, type) and origin is not Any else object
+        for origin in origins
+        if origin is not type(None) and not any(origin is literal for literal in LITERALS)
+    ]

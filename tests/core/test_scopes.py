@@ -203,7 +203,7 @@ async def test_release_takes_dependents_first_and_nothing_else(stack):
     assert module.LOG == [("txn", None), ("pool", "OSError")]
     assert scope.release_order == ["cache"]
     await scope.aclose()
-    assert module.LOG[2:] == [("cache", None)]
+    assert module.LOG[2:] == [("cache", "OSError")]
 
 
 async def test_a_body_exception_propagates_as_itself_with_the_rest_attached(stack):

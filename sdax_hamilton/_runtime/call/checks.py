@@ -3,6 +3,7 @@
 from typing import Any
 
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
+from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
 
 
@@ -18,13 +19,28 @@ def check_result(step: Step) -> Around | None:
 
 async def _with_checked_arguments(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
     for position, check in step.argument_checks:
-        if not check.fits(arguments[position]):
+        passed = _passed_for_other_items(run, step.keywords[position]) if run.item else set()
+        if (id(step), id(check), position) not in passed and not check.fits(arguments[position]):
             raise TypeError(
                 f"Node {step.node.name!r} cannot take {step.keywords[position]!r}: "
                 f"{check.explain(arguments[position])}. Fix the value or the parameter's "
                 "annotation, or prepare with check_outputs=False."
             )
+        passed.add((id(step), id(check), position))
     return await inner(run, arguments)
+
+
+class _PassedChecks(Part):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.keys: set[object] = set()
+
+
+def _passed_for_other_items(item: Run, name: str) -> set[object]:
+    """A value that items share is checked once, or a large one would make a fan-out quadratic."""
+    while item.item and item.outer and name in item.program.from_outside:
+        item = item.outer
+    return item.part(_PassedChecks).keys
 
 
 async def with_checked_result(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:

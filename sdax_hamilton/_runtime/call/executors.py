@@ -13,6 +13,7 @@ from types import CoroutineType
 from typing import Any
 
 from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._runtime import variables
 from sdax_hamilton._runtime.call.timeouts import timed_out
 from sdax_hamilton._runtime.waiting import Waiters
 from sdax_hamilton._wording import did_you_mean
@@ -71,8 +72,11 @@ class Placement:
             executor = self._executor or _shared_threads(os.getpid())
             submit: Callable[[], Future[Any]]
             if not self.is_remote:
-                submit = partial(executor.submit, contextvars.copy_context().run, timed, call)
-                return await _join(submit, "Node", name, timeout, may_withdraw=True)
+                before, context = contextvars.copy_context(), contextvars.copy_context()
+                submit = partial(executor.submit, context.run, timed, call)
+                value = await _join(submit, "Node", name, timeout, may_withdraw=True)
+                variables.apply(variables.settings_since(before, context))
+                return value
             from sdax_hamilton._runtime.call import pickling
 
             submit = partial(pickling.submit, executor, self._node, call)
@@ -85,27 +89,34 @@ class Placement:
 class OwnThread:
     """The one thread, and the one context, for all the calls of a resource or a source."""
 
-    def __init__(self, name: str) -> None:
+    _calls: "SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]"
+
+    def __init__(self, name: str, host: "OwnThread | None" = None) -> None:
+        """With a `host`, it has a context of its own but uses that one's thread."""
         self._name = name
+        self._is_guest = host is not None
         # A pool would refuse the release once the main thread has ended.
-        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        threading.Thread(target=self._serve, name=f"thread of {name}", daemon=True).start()
+        self._calls = host._calls if host else SimpleQueue()
+        if host is None:
+            threading.Thread(target=self._serve, name=f"thread of {name}", daemon=True).start()
         self._context = contextvars.Context()
         self._inherited = contextvars.Context()
 
     async def call(self, kind: str, timeout: float | None, call: Callable[[], Any]) -> Any:
-        """Make the call there, and wait until it has ended."""
-        # What observers have set in the task since the last call must reach this one.
-        before, self._inherited = self._inherited, contextvars.copy_context()
-        for variable, value in self._inherited.items():
-            if variable not in before or before[variable] is not value:
-                self._context.run(variable.set, value)
+        """Make the call there, and wait until it has ended. Context variables go both ways."""
+        self._context.run(variables.apply, variables.settings_since(self._inherited))
+        before = self._context.copy()
         submit = partial(self._submit, partial(self._context.run, timed, call))
-        return await _join(submit, kind, self._name, timeout, may_withdraw=False)
+        try:
+            return await _join(submit, kind, self._name, timeout, may_withdraw=False)
+        finally:
+            variables.apply(variables.settings_since(before, self._context.copy()))
+            self._inherited = contextvars.copy_context()
 
     def end(self) -> None:
         """Let the thread go."""
-        self._calls.put(None)
+        if not self._is_guest:
+            self._calls.put(None)
 
     def _submit(self, call: Callable[[], Any]) -> Future[Any]:
         future: Future[Any] = Future()

@@ -17,7 +17,7 @@ def handle_failure(run: Run, step: Step, error: BaseException) -> Missing | None
     if is_our_cancellation(run, error):
         for hidden in failures(error):  # The node was running a plan of its own.
             run.fail(name, hidden)
-    elif tolerates(step.tolerance, error):
+    elif tolerates(step.tolerance, error) and not run.has_half_done_work():
         # What comes out of an inner fan-out has been marked with the node that raised it.
         if not (step.node.fans_out and report_of(error)):
             earlier = run.earlier_attempts(name)

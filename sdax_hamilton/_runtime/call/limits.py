@@ -8,37 +8,12 @@ import asyncio
 import math
 import threading
 from collections import OrderedDict
-from typing import Any
-
-from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
-from sdax_hamilton._runtime.libraries.sdax_ import Halt
-from sdax_hamilton._runtime.run.state import Run
-from sdax_hamilton.events import AttemptQueued
 
 _TIMER_SLACK = 0.002
 """Seconds by which a start may be early."""
 _COARSEST_TICK = 0.016
 """Windows' timers go in steps this long. A start that is no later than this does not put off the
 next ones, or no rate above 64 could be reached there."""
-
-
-def limit(step: Step) -> Around | None:
-    """The layer that makes a call queue. A source's limits apply to its items instead."""
-    limits = step.limits
-    if limits is None or step.node.fans_out:
-        return None
-
-    async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
-        run.emit(AttemptQueued, step.node.name)
-        await limits.enter()
-        try:
-            if run.stopping:
-                raise Halt
-            return await inner(run, arguments)
-        finally:
-            limits.leave()
-
-    return call_in_turn
 
 
 class Limits:

@@ -2,14 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._runtime.call.limits import Limits
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._types import Check
-
-if TYPE_CHECKING:
-    from sdax_hamilton._runtime.call.limits import Limits
 
 Arguments = Sequence[Any]
 Fetch = Callable[[list[Any]], Arguments]
@@ -41,8 +39,12 @@ class Step:
     tolerance: Tolerance
     keeps_going: bool
     """Whether the run goes on after a failure that no collector takes."""
-    limits: "Limits | None"
+    limits: Limits | None
     """Its `concurrency`, `rate` and `limit`, as one queue that other plans share."""
+    takes_turns_on: tuple[str, ...]
+    """The exclusive values among its arguments, unless no other call could want them meanwhile."""
+    may_hand_on: bool
+    """Whether its value may be a resource, or an iterator that the run has to follow."""
 
     @property
     def timeout(self) -> float | None:

@@ -2,13 +2,19 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from operator import itemgetter
 
+from sdax_hamilton._graph.connections import taken_by
+from sdax_hamilton._graph.iterators import admits_iterator, is_async_stream, is_stream
 from sdax_hamilton._graph.levels import FanOut, Level
 from sdax_hamilton._graph.model import Function, Need, Node
+from sdax_hamilton._graph.overlap import is_inline
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._graph.versions import version_of
+from sdax_hamilton._policy import NO_POLICY, Policy
+from sdax_hamilton._runtime.call.async_streams import governed
 from sdax_hamilton._runtime.call.executors import Placement
 from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.call.step import Call, Fetch, Layer, Step, Tolerance, by_position
@@ -19,6 +25,8 @@ from sdax_hamilton._runtime.compile.segment import Segment, gate
 from sdax_hamilton._runtime.fanout.collectors import Collectors
 from sdax_hamilton._runtime.fanout.runner import Runner
 from sdax_hamilton._runtime.libraries.sdax_ import Job, Processor
+from sdax_hamilton._runtime.resources.early import EarlyReleases
+from sdax_hamilton._runtime.resources.threads import call_on_thread_of_resource
 from sdax_hamilton._runtime.run.program import RUN_SLOT, Missing, Program
 from sdax_hamilton._types import Check, compile_check, follows
 
@@ -40,7 +48,8 @@ def compile_plan(setting: Setting) -> Program:
     """The program of a plan's top level. Those of its fan-outs are inside it."""
     selection = setting.selection
     given = [*selection.inputs, *selection.config, *selection.overrides, *selection.borrowed]
-    return _Compiler(setting, selection.top, given, {}).program(selection.outputs)
+    compiler = _Compiler(setting, selection.top, given, selection.outputs, _needs_turns(selection))
+    return compiler.program(selection.borrowed, {})
 
 
 class _Compiler:
@@ -51,13 +60,17 @@ class _Compiler:
         setting: Setting,
         level: Level,
         given: Iterable[str],
-        tolerance: Mapping[str, Tolerance],
+        results: Collection[str],
+        needs_turns: bool,
     ) -> None:
         self._setting = setting
         self._selection = setting.selection
         self._level = level
-        self._tolerance = tolerance
-        self._layers = layers_in_order(setting.added_layers)
+        self._results = results
+        self._needs_turns = needs_turns
+        self._followed: set[str] = set()
+        early = EarlyReleases(level, self._selection.may_borrow, results)
+        self._layers = layers_in_order(early.layer, setting.added_layers)
         self._slots = {name: n for n, name in enumerate((*given, *level.units), RUN_SLOT + 1)}
         self._collections = {
             (node.name, need.source): position
@@ -66,13 +79,22 @@ class _Compiler:
             for position, (node, need) in enumerate(unit.collections)
         }
 
-    def program(self, results: Collection[str]) -> Program:
-        level, selection = self._level, self._selection
-        paths = {name: self._call_path(unit) for name, unit in level.units.items()}
+    def program(
+        self,
+        from_outside: Collection[str],
+        tolerance: Mapping[str, Tolerance],
+        *,
+        in_order: bool = False,
+    ) -> Program:
+        """`in_order` is for a body that has nothing to overlap, and runs as one segment."""
+        level, selection, results = self._level, self._selection, self._results
+        paths = {n: self._call_path(unit, tolerance.get(n, ())) for n, unit in level.units.items()}
         retrying = {name for name, path in paths.items() if path.step.node.policy.retries}
-        suspending = {name for name, path in paths.items() if _may_suspend(path.step.node)}
+        suspending = {name for name, path in paths.items() if _may_suspend(path.step)}
+        suspending = retrying if in_order else suspending
         groups = fuse(level.depends, suspending, retrying)
-        uses, readers = find_last_uses(level, groups, self._slots, {*results, *level.resources})
+        kept = {*results, *level.resources, *selection.exclusive}
+        uses, readers = find_last_uses(level, groups, self._slots, kept)
         jobs = [
             Job(
                 Segment([(paths[name], uses[name]) for name in group.names]).run,
@@ -82,48 +104,92 @@ class _Compiler:
             )
             for group in groups
         ]
+        is_scheduled = level is selection.top or len(jobs) != 1 or bool(retrying)
         nodes = selection.nodes if level is selection.top else {}
         return Program(
             selection=selection,
             level=level,
-            compute=Processor(jobs, gate).process,
+            compute=Processor(jobs, gate).process if is_scheduled else jobs[0].function,
+            is_scheduled=is_scheduled,
             segment_count=len(groups),
             slots=self._slots,
             result_slots=[(name, self._slots[name]) for name in results],
+            results=frozenset(results),
+            from_outside=frozenset(from_outside),
+            commits_first=self._commits_first(),
             readers=readers,
             labels=tuple(node.label for node in level.resources.values()),
             raises_first=self._setting.raises_first,
             versions={name: version_of(node) for name, node in nodes.items()},
         )
 
-    def _call_path(self, unit: Node | FanOut) -> CallPath:
+    def _commits_first(self) -> set[int]:
+        """A resource that takes a connection counts as one: it may be a transaction on it."""
+        connections, resources = self._selection.connections, self._level.resources
+        first = [
+            n for n, node in resources.items() if n in connections or taken_by(node, connections)
+        ]
+        return self._level.release.with_all_above(*first)
+
+    def _call_path(self, unit: Node | FanOut, tolerance: Tolerance) -> CallPath:
         node = unit.source if isinstance(unit, FanOut) else unit
         checks = self._setting.check_outputs
         needs = [need for need in node.needs if need.source not in self._selection.defaulted]
         keywords = tuple([need.source for need in needs])
+        policy, exclusive = node.policy, self._selection.exclusive
+        limits = self._setting.quotas.limits_of(node)
+        turns = (
+            tuple([each for each in taken_by(node, exclusive) if each in keywords])
+            if self._needs_turns
+            else ()
+        )
+        on_their_thread = bool(turns and policy.executor) and any(
+            exclusive[n].has_thread for n in turns
+        )
+        function = self._function(node, keywords, on_their_thread)
+        if policy is not NO_POLICY and is_async_stream(node):
+            # Calling it only makes the generator, so its policy goes with that instead.
+            function, limits = governed(node, function, limits), None
+            node = replace(node, policy=Policy(read_only=policy.read_only))
         step = Step(
             node,
             self._slots[node.name],
             keywords,
             self._fetch(node, needs),
-            self._function(node, keywords),
+            function,
             compile_check(node.type) if checks else None,
             self._argument_checks(needs) if checks else (),
-            self._tolerance.get(node.name, ()),
+            tolerance,
             self._setting.keeps_going,
-            self._setting.quotas.limits_of(node),
+            limits,
+            turns,
+            self._may_hand_on(node),
         )
-        fan_out = self._fan_out(step, unit) if isinstance(unit, FanOut) else None
-        return CallPath(step, self._layers, fan_out)
+        centre: Call | None = partial(call_on_thread_of_resource, step) if on_their_thread else None
+        if isinstance(unit, FanOut):
+            centre = self._fan_out(step, unit)
+        return CallPath(step, self._layers, centre)
 
-    def _function(self, node: Node, keywords: Sequence[str]) -> Function:
+    def _may_hand_on(self, node: Node) -> bool:
+        selection, name = self._selection, node.name
+        reads_one = self._followed and admits_iterator(node.type) and taken_by(node, self._followed)
+        if (
+            name in selection.may_borrow
+            or name in selection.rereads
+            or reads_one
+            or is_stream(node)
+        ):
+            self._followed.add(name)
+        return name in self._followed
+
+    def _function(self, node: Node, keywords: Sequence[str], has_thread: bool) -> Function:
         """A thread runs the node's decorators too; another process gets only its function."""
         placement = Placement(node, self._setting.executors) if node.policy.executor else None
         if placement and placement.is_remote:
             placement.refuse_to_send(name for name in keywords if name in self._selection.owners)
             return by_position(node, keywords, placement.offload(node.function), True)
         call = by_position(node, keywords, node.function, node.is_async)
-        return placement.offload(call) if placement and not node.fans_out else call
+        return placement.offload(call) if placement and not (node.fans_out or has_thread) else call
 
     def _fetch(self, node: Node, needs: Sequence[Need]) -> Fetch:
         if not (self._collections and any(need.collects for need in needs)):
@@ -157,14 +223,26 @@ class _Compiler:
         own, shared = step.fetch, _picker([self._slots[each] for each in shares])
         step.fetch = lambda values: (*own(values), *shared(values))
         collectors = Collectors(unit)
-        body = _Compiler(self._setting, unit.body, [step.node.name, *shares], collectors.tolerance)
-        return Runner(step, body.program(collectors.names), shares, collectors).run
+        given = [step.node.name, *shares]
+        compiler = _Compiler(self._setting, unit.body, given, collectors.names, self._needs_turns)
+        body = compiler.program(shares, collectors.tolerance, in_order=is_inline(unit))
+        return Runner(unit, step, body, shares, collectors).run
 
 
-def _may_suspend(node: Node) -> bool:
-    policy = node.policy
-    waits = policy.retries or policy.concurrency or policy.rate or policy.limit or policy.executor
-    return bool(node.is_async or node.cleanup or node.fans_out or waits)
+def _needs_turns(selection: Selection) -> bool:
+    """Sync calls on the loop cannot overlap, so a plan that has only those needs no turns."""
+    exclusive = selection.exclusive
+    takers = [node for node in selection.nodes.values() if exclusive and taken_by(node, exclusive)]
+    return bool(takers) and (
+        not exclusive.keys().isdisjoint(selection.borrowed)
+        or any(node.name in selection.nesting or not is_inline(node) for node in takers)
+    )
+
+
+def _may_suspend(step: Step) -> bool:
+    node, policy = step.node, step.node.policy
+    waits = policy.retries or step.limits or policy.executor
+    return bool(node.is_async or node.cleanup or node.fans_out or step.takes_turns_on or waits)
 
 
 def _picker(slots: Sequence[int]) -> Fetch:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from sdax_hamilton._graph.levels import Level
@@ -14,6 +15,8 @@ class LastUses(NamedTuple):
     alone: list[int]
     shared: list[int]
     """Those that other segments read too, so that a run has to count their readers down."""
+    only_feeds_next: bool
+    """Whether the step's own value is read by the next step, and by nothing else."""
 
 
 def find_last_uses(
@@ -24,7 +27,14 @@ def find_last_uses(
         {read: name for name in group.names for read in level.depends[name]} for group in groups
     ]
     segments_reading = Counter(read for readers in last_readers for read in readers)
-    uses = {name: LastUses([], []) for name in level.units}
+    reads = Counter(read for sources in level.depends.values() for read in sources)
+    uses = {
+        name: LastUses(
+            [], [], reads[name] == 1 and name not in kept and name in level.depends.get(after, ())
+        )
+        for group in groups
+        for name, after in zip_longest(group.names, group.names[1:], fillvalue="")
+    }
     counts: dict[int, int] = {}
     for readers in last_readers:
         for read, name in readers.items():

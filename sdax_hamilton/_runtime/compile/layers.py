@@ -11,27 +11,33 @@ from typing import Any
 
 from sdax_hamilton._runtime.call.checks import check_arguments, check_result, with_checked_result
 from sdax_hamilton._runtime.call.failing import skip_if_missing
-from sdax_hamilton._runtime.call.limits import limit
+from sdax_hamilton._runtime.call.queueing import limit
 from sdax_hamilton._runtime.call.quotas import heed_retry_after
 from sdax_hamilton._runtime.call.reporting import report, with_events
 from sdax_hamilton._runtime.call.retries import ask_for_retry, wait_before_retry
 from sdax_hamilton._runtime.call.step import Arguments, Call, Layer, Step
 from sdax_hamilton._runtime.call.timeouts import call_within
+from sdax_hamilton._runtime.connections.layers import keep_turns, take_turns
 from sdax_hamilton._runtime.resources.holder import acquire, hold
+from sdax_hamilton._runtime.resources.streams import follow_iterators
 from sdax_hamilton._runtime.run.state import Run
 
 
-def layers_in_order(added: Sequence[Layer]) -> tuple[Layer, ...]:
+def layers_in_order(release_early: Layer, added: Sequence[Layer]) -> tuple[Layer, ...]:
     """From the outside in. `added` are those of one use of a plan, such as the drill's."""
     return (
+        release_early,
         skip_if_missing,
         wait_before_retry,
+        keep_turns,
         hold,  # For a resource, all below this runs in the holder's task.
+        take_turns,  # A call that has a place in a limit must never wait for a turn.
         limit,
         report,
         check_arguments,
         *added,
         check_result,
+        follow_iterators,
         heed_retry_after,
         ask_for_retry,  # It is below the checks, so a misfit is never retried.
     )
@@ -42,10 +48,10 @@ class CallPath:
 
     __slots__ = ("_centre", "_layers", "step")
 
-    def __init__(self, step: Step, layers: Sequence[Layer], fan_out: Call | None) -> None:
+    def __init__(self, step: Step, layers: Sequence[Layer], centre: Call | None) -> None:
         self.step = step
         self._layers = [around for layer in layers if (around := layer(step))]
-        self._centre = partial(acquire, step) if step.node.cleanup else fan_out
+        self._centre = partial(acquire, step) if step.node.cleanup else centre
 
     def compose(self, *, observed: bool) -> Call | None:
         """The whole call, or `None` if the step's bare function will do.

@@ -24,6 +24,14 @@ class Collectors:
             tuple(cls for hint in need.types for cls in exception_classes(hint)) for need in needs
         ]
         """For each, the exceptions that it takes in place of a value."""
+        body = fan_out.body
+        made_from_resource = set(body.resources)
+        for name, sources in body.depends.items() if body.resources else ():
+            if not made_from_resource.isdisjoint(sources):
+                made_from_resource.add(name)
+        self.rolls_back = [name in made_from_resource for name in self.names]
+        """For each, whether its value is made from a resource of the item. Any failure in the
+        item rolls that back, so such a collector gets the error in place of the value."""
         self.tolerance = self._spread_upstream(fan_out) if any(self.accepted) else {}
         """For each unit of the body, what the collectors that it feeds accept."""
 
@@ -32,7 +40,9 @@ class Collectors:
         feeds: dict[str, set[tuple[type[BaseException], ...]]] = {n: set() for n in body.units}
         for name, classes in zip(self.names, self.accepted, strict=True):
             feeds.setdefault(name, set()).add(classes)
+        hit_by_any = {c for c, is_hit in zip(self.accepted, self.rolls_back, strict=True) if is_hit}
         for name in reversed(list(body.units)):
+            feeds[name] |= hit_by_any
             for dependency in body.depends[name]:
                 feeds[dependency] |= feeds[name]
         return dict(feeds)
@@ -44,6 +54,7 @@ class Collected:
     def __init__(self, collectors: Collectors, tally: Tally) -> None:
         self.tally = tally
         self._accepted = collectors.accepted
+        self._rolls_back = collectors.rolls_back
         self.lists: list[list[Any]] = [[] for _ in collectors.names]
         self._spoiled: dict[int, Missing] = {}
         """What stands for each list that lacks the value of an item, by its position."""
@@ -66,6 +77,7 @@ class Collected:
         if error is None and failed:  # Its nodes succeeded, but a release failed.
             error = failed[0].exception
             is_tolerated = len(failed) == 1 and tolerates(self._accepted, error)
+            is_tolerated = is_tolerated and not item.has_half_done_work()
             values = [Missing(error, is_tolerated)] * len(values)
             if is_tolerated:
                 mark_origin(failed[0])
@@ -75,6 +87,9 @@ class Collected:
         for position, value in enumerate(values):
             if error is not None and value is UNSET:
                 value = Missing(error, is_tolerated=False)
+            elif error is not None and self._rolls_back[position] and type(value) is not Missing:
+                # A drill lets nothing commit, but its fault is for the run to meet elsewhere.
+                value = value if item.is_drill else Missing(error, is_tolerated=not failed)
             if type(value) is Missing and not value.is_tolerated:
                 self._spoiled.setdefault(position, value)
             self.lists[position][item.item[-1]] = value.error if type(value) is Missing else value

@@ -5,51 +5,63 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
+from sdax_hamilton._graph.levels import FanOut
+from sdax_hamilton._graph.overlap import is_inline, source_guards_items
+from sdax_hamilton._runtime import variables
 from sdax_hamilton._runtime.call.failing import goes_on_after, is_our_cancellation, tolerates
-from sdax_hamilton._runtime.call.limits import Limits
 from sdax_hamilton._runtime.call.step import Arguments, Step
+from sdax_hamilton._runtime.call.timeouts import END
 from sdax_hamilton._runtime.call.tolerated import Tally, mark_origin
+from sdax_hamilton._runtime.fanout.budget import ITEMS_IN_FLIGHT, Budget
 from sdax_hamilton._runtime.fanout.collectors import Collected, Collectors
-from sdax_hamilton._runtime.fanout.source import END, Source
+from sdax_hamilton._runtime.fanout.source import Source
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.waiting import SLICE, Waiters
 from sdax_hamilton.events import ItemEnded, ItemStarted, SourceEnded
 
-_ITEMS_IN_FLIGHT = 64
-
 
 class Runner:
     """What all the passes over one source share. To its level, a whole fan-out is one call."""
 
     def __init__(
-        self, step: Step, body: Program, shares: Sequence[str], collectors: Collectors
+        self,
+        fan_out: FanOut,
+        step: Step,
+        body: Program,
+        shares: Sequence[str],
+        collectors: Collectors,
     ) -> None:
         self.step = step
         self.body = body
+        self.shares = shares
         self.collectors = collectors
-        self._shared_slots = [body.slots[name] for name in shares]
+        self.guards_items = source_guards_items(fan_out)
+        self.is_serial = self.guards_items or is_inline(fan_out)
+        """Whether one item ends before the source goes on, as in a `for` loop."""
 
     async def run(self, parent: Run, arguments: Arguments) -> list[list[Any]]:
         """Run every item, and give a list for each collector."""
         own = len(self.step.keywords)
         template = self.body.blank_values()
-        for slot, value in zip(self._shared_slots, arguments[own:], strict=True):
-            template[slot] = value
-        limits = self.step.limits
-        if limits is None or not self.step.node.policy.concurrency:
-            limits = Limits(_ITEMS_IN_FLIGHT, None, limits)
-        return await _Pass(self, parent, limits, template).run(arguments[:own])
+        for name, value in zip(self.shares, arguments[own:], strict=True):
+            template[self.body.slots[name]] = value
+        results = await _Pass(self, parent, template).run(arguments[:own])
+        # The collectors depend on these through the items. What an item sets ends with it.
+        for name in self.shares if parent.settings else ():
+            variables.apply(parent.settings.get(name, {}))
+        return results
 
 
 class _Item(Run):
     """A small run of the body, whose resources are released as it ends."""
 
     def __init__(self, owner: "_Pass", body: Program, values: list[Any], position: int) -> None:
-        parent = owner.parent
+        parent = self.outer = owner.parent
         super().__init__(body, values, parent.number, parent.listeners)
         self.item = (*parent.item, position)
+        self.budget = owner.shared_budget
         self._owner = owner
         self.tally = owner.tally
         if parent.is_drill and parent.doomed_by:
@@ -68,12 +80,21 @@ class _Item(Run):
 class _Pass:
     """One pass over one source."""
 
-    def __init__(self, runner: Runner, parent: Run, limits: Limits, template: list[Any]) -> None:
+    def __init__(self, runner: Runner, parent: Run, template: list[Any]) -> None:
         self.parent = parent
         self._body = runner.body
         self._step = runner.step
         self._name = runner.step.node.name
-        self._limits = limits
+        self._runner = runner
+        self._limits = runner.step.limits
+        self.shared_budget: Budget = (
+            parent.budget if isinstance(parent, _Item) else Budget(ITEMS_IN_FLIGHT)
+        )
+        unstated = None if runner.step.node.policy.concurrency else self.shared_budget
+        self._budget = Budget(1) if runner.is_serial else unstated
+        self._is_reading = False
+        self._places = 0
+        """How many it has of the budget."""
         self._template = template
         self.tally: Tally = parent.tally if isinstance(parent, _Item) else Tally()
         self._collected = Collected(runner.collectors, self.tally)
@@ -85,7 +106,7 @@ class _Pass:
         parent, failures = self.parent, self._collected.failures
         stop_listening = parent.call_on_failure(self.stop)
         try:
-            await self._read(Source(self._step), arguments)
+            await self._read(Source(self._step, parent), arguments)
             # An enclosing fan-out's collectors may take the failure as that of their own item.
             is_tolerated = all(tolerates(self._step.tolerance, f.exception) for f in failures)
             if self._error is None and not (failures and is_tolerated):
@@ -129,7 +150,7 @@ class _Pass:
         is_taken = item.error is None and len(self._collected.failures) == untolerated
         item.emit(ItemEnded, self._name, error, error is not None and is_taken)
         del self._in_flight[item]
-        self._limits.leave()
+        self._leave_room()
         for failure in item.failures if self._collected.failures else ():
             self.note_failure(failure.exception)
         if not self._in_flight:
@@ -157,7 +178,7 @@ class _Pass:
             self.parent.emit(SourceEnded, self._name, source.is_exhausted, source.take_seconds())
             await self._wait_for_items()
             try:
-                await source.close()
+                await source.close(self._error if self._runner.guards_items else None)
             except BaseException as error:
                 if not is_our_cancellation(self.parent, error):
                     self.parent.fail(self._name, error)
@@ -165,7 +186,7 @@ class _Pass:
     async def _start_items(self, source: Source) -> None:
         pause_at = perf_counter() + SLICE
         while self._error is None:
-            await self._limits.enter()
+            await self._wait_for_room()
             has_started = False
             try:
                 value = await source.next() if self._error is None else END
@@ -176,17 +197,52 @@ class _Pass:
                 has_started = True
                 del value
             finally:
+                self._is_reading = False
                 if not has_started:
-                    self._limits.leave()
+                    self._leave_room()
             if perf_counter() > pause_at:
                 await asyncio.sleep(0)
                 pause_at = perf_counter() + SLICE
+
+    async def _wait_for_room(self) -> None:
+        """Unless this raises, `_leave_room` must follow."""
+        budget = self._budget
+        try:
+            while budget and len(self._in_flight) > self._places:
+                if budget.take(self._waiters):
+                    self._places += 1
+                else:
+                    await self._waiters.next_wake()
+            self._is_reading = True
+            if self._limits:
+                await self._limits.enter()
+        except BaseException:
+            self._is_reading = False
+            self._give_back_places()
+            raise
+        finally:
+            if budget:
+                budget.stop_waiting(self._waiters)
+
+    def _leave_room(self) -> None:
+        if self._limits:
+            self._limits.leave()
+        self._give_back_places()
+
+    def _give_back_places(self) -> None:
+        while self._budget and self._places > max(0, len(self._in_flight) + self._is_reading - 1):
+            self._places -= 1
+            self._budget.give_back(self._waiters)
 
     def _start_item(self, value: Any, source_seconds: float) -> None:
         values = self._template.copy()
         values[self._body.slots[self._name]] = value
         item = _Item(self, self._body, values, self._collected.make_room())
         self._in_flight[item] = None
+        if settings := self.parent.settings:
+            item.note_settings(self._name, variables.settings_since(self.parent.context))
+            for name in self._runner.shares:
+                item.note_settings(name, settings.get(name, {}))
         item.emit(ItemStarted, self._name, source_seconds)
         item.start()
 

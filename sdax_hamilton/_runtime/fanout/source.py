@@ -1,28 +1,33 @@
 """Reads the items of a `Parallelizable` node, and closes its generator."""
 
 import asyncio
+import contextlib
 import inspect
-from collections.abc import AsyncIterable, Iterable, Sequence
+from collections.abc import AsyncIterable, Iterable
 from functools import partial
 from typing import Any
 
 from sdax_hamilton._graph.model import Function
 from sdax_hamilton._runtime.call.executors import OwnThread
-from sdax_hamilton._runtime.call.step import Step
-from sdax_hamilton._runtime.call.timeouts import call_within
-from sdax_hamilton._runtime.user_code import calls_user_code
+from sdax_hamilton._runtime.call.step import Arguments, Step
+from sdax_hamilton._runtime.call.timeouts import END, call_within, next_element
+from sdax_hamilton._runtime.connections.layers import call_in_turn, turn_for_cleanup
+from sdax_hamilton._runtime.resources.handle import Thrown
+from sdax_hamilton._runtime.resources.streams import close_generator
+from sdax_hamilton._runtime.resources.threads import thread_for
+from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton.errors import leaves
-
-END = object()
 
 
 class Source:
     """One pass. A threaded source stays on one thread, as a database cursor must."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, run: Run) -> None:
         self._step = step
+        self._run = run
         self._name = step.node.name
-        self._thread = OwnThread(self._name) if step.node.policy.executor else None
+        is_threaded = step.node.policy.executor is not None
+        self._thread = (thread_for(run, step) or OwnThread(self._name)) if is_threaded else None
         self._items: Any = None
         self._clock = asyncio.get_running_loop().time
         self._seconds = 0.0
@@ -33,14 +38,14 @@ class Source:
         seconds, self._seconds = self._seconds, 0.0
         return seconds
 
-    async def open(self, arguments: Sequence[Any]) -> None:
+    async def open(self, arguments: Arguments) -> None:
         """Call the node."""
-        given = await self._call(self._step.function, *arguments)
+        given = await self._call_in_turn(self._step.function, *arguments)
         if isinstance(given, AsyncIterable) and not self._thread:
             self._items = aiter(given)
-            self._pull: Function = _next_of_async
+            self._pull: Function = next_element
         elif isinstance(given, Iterable):
-            self._items, self._pull = await self._call(iter, given), next
+            self._items, self._pull = await self._call_in_turn(iter, given), next
         else:
             raise TypeError(
                 f"Node {self._name!r} is Parallelizable but gave a {type(given).__name__}. "
@@ -49,7 +54,7 @@ class Source:
 
     async def next(self) -> Any:
         """The next item, or `END`."""
-        value = await self._call(self._pull, self._items, END)
+        value = await self._call_in_turn(self._pull, self._items, END)
         self.is_exhausted = value is END
         return value
 
@@ -65,21 +70,47 @@ class Source:
         """
         await self._items.athrow(cancellation)
 
-    async def close(self) -> None:
-        """Run the generator's cleanup, if it has not finished."""
+    async def close(self, error: BaseException | None) -> None:
+        """End the generator, if it has not finished. An `error` is first raised at its `yield`."""
         items, self._items = self._items, None
+        claim = await turn_for_cleanup(self._run, self._step) if self._step.takes_turns_on else None
         try:
-            if inspect.isasyncgen(items):
-                await items.aclose()
-            elif inspect.isgenerator(items):
-                await self._call(items.close)
-        except BaseExceptionGroup as group:
-            # A task group around the `yield` wraps the GeneratorExit that closes it.
-            if not all(isinstance(leaf, GeneratorExit) for leaf in leaves(group)):
-                raise group.split(GeneratorExit)[1] or group from None
+            if inspect.isgenerator(items) or inspect.isasyncgen(items):
+                if error is not None:
+                    await self._throw(items, error)
+                await (
+                    close_generator(items) if inspect.isasyncgen(items) else self._call(items.close)
+                )
         finally:
+            del error
+            if claim:
+                claim.give_back()
             if self._thread:
                 self._thread.end()
+
+    async def _throw(self, items: Any, error: BaseException) -> None:
+        """As for a context manager, passing the error on is no second failure."""
+        passed_on = set(map(id, leaves(error)))
+        try:
+            with Thrown(error), contextlib.suppress(StopAsyncIteration):
+                await (
+                    items.athrow(error)
+                    if inspect.isasyncgen(items)
+                    else self._call(_throw, items, error)
+                )
+        except BaseException as raised:
+            if not passed_on.issuperset(map(id, leaves(raised))):
+                raise
+        finally:
+            del error
+
+    async def _call_in_turn(self, function: Function, *arguments: Any) -> Any:
+        """It holds a connection's turn only while it runs, so that its items can have theirs."""
+        if not self._step.takes_turns_on:
+            return await self._call(function, *arguments)
+        return await call_in_turn(
+            self._step, lambda _run, given: self._call(function, *given), self._run, arguments
+        )
 
     async def _call(self, function: Function, *arguments: Any) -> Any:
         timeout, began = self._step.node.policy.timeout, self._clock()
@@ -91,7 +122,6 @@ class Source:
             self._seconds += self._clock() - began
 
 
-@calls_user_code
-async def _next_of_async(items: Any, default: object) -> Any:
-    """`anext`, as a coroutine."""
-    return await anext(items, default)
+def _throw(generator: Any, error: BaseException) -> None:
+    with contextlib.suppress(StopIteration):
+        generator.throw(error)

@@ -147,12 +147,12 @@ class Backoff:
             return False
         return True
 
-    async def end(self) -> None:
-        """No more attempts are wanted."""
+    async def end(self) -> bool:
+        """No more attempts are wanted. True if the task was cancelled meanwhile."""
         waiters = Waiters(self._pacer.get_loop())
         self._pacer.add_done_callback(lambda _: waiters.wake())
         self._pacer.cancel()
-        await waiters.until(self._pacer.done, lambda _: None)
+        return await waiters.until(self._pacer.done, lambda _: None)
 
     async def _stand_in_for_attempt(self) -> None:
         if not self._is_first:

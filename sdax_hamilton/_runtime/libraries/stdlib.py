@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import importlib
 import threading
 from collections.abc import Callable, Iterator
@@ -12,6 +13,11 @@ running_loop_or_none = asyncio._get_running_loop
 
 raw_signal = importlib.import_module("_signal")
 """`signal` without its conversion of handlers to enums, which costs half as much as a small run."""
+
+contents_of = gc.get_referents
+"""For a `Context` that is not entered, a list of one object: the immutable map of its variables.
+Copies of a context share that map until a variable is set, so comparing it tells at once whether
+any was. `==` would call `__eq__` on users' values, and take a new list for the old one."""
 
 
 @contextlib.contextmanager

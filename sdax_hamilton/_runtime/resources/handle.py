@@ -7,9 +7,9 @@ from types import CoroutineType
 from typing import Any
 
 from sdax_hamilton._graph.model import Function, Node
-from sdax_hamilton._runtime.call.executors import OwnThread
+from sdax_hamilton._runtime.call.executors import OwnThread, timed
 from sdax_hamilton._runtime.call.step import by_position
-from sdax_hamilton._runtime.call.timeouts import call_within
+from sdax_hamilton._runtime.call.timeouts import call_within, log_overrun
 from sdax_hamilton._runtime.libraries.sdax_ import Backoff
 from sdax_hamilton._runtime.user_code import calls_user_code
 from sdax_hamilton._types import compile_check
@@ -36,13 +36,13 @@ class Resource:
 class Handle:
     """One acquisition: it fills in the record, and keeps what the release will need."""
 
-    __slots__ = ("_manager", "_thread", "record", "resource")
+    __slots__ = ("_manager", "record", "resource", "thread")
 
     def __init__(self, resource: Resource, record: Acquisition[Any]) -> None:
         self.resource = resource
         self.record = record
         self._manager: Any = None
-        self._thread: OwnThread | None = None
+        self.thread: OwnThread | None = None
 
     def acquiring_call(self, keywords: Sequence[str]) -> Function:
         """The node's call, made so that the raw result is recorded before a decorator sees it."""
@@ -51,9 +51,9 @@ class Handle:
             call = by_position(node, keywords, self._enter_async, True)
         else:
             call = by_position(node, keywords, self._acquire, node.is_async)
-        if node.policy.executor:
+        if thread := self.thread:
             timeout = node.policy.timeout
-            return lambda *arguments: self._on_own_thread("Node", timeout, call, *arguments)
+            return lambda *arguments: thread.call("Node", timeout, partial(call, *arguments))
         return call
 
     def release(self) -> Awaitable[Any]:
@@ -63,14 +63,14 @@ class Handle:
             self._leave_async if cleanup.is_async else self._leave
         )
         if node.policy.executor:
-            return self._on_own_thread(_SHUTDOWN, cleanup.policy.timeout, call, self.record)
+            return self._release_on_thread(call, cleanup.policy.timeout)
         return call_within(cleanup.policy.timeout, _SHUTDOWN, node.name, call, (self.record,))
 
     def discard(self) -> None:
         """Let go of everything, as a traceback may keep this object alive."""
-        if self._thread:
-            self._thread.end()
-        del self.record, self._manager, self._thread
+        if self.thread:
+            self.thread.end()
+        del self.record, self._manager, self.thread
 
     @calls_user_code
     def _acquire(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -103,22 +103,26 @@ class Handle:
 
     def _leave(self, record: Acquisition[Any]) -> None:
         if self._manager is not None:
-            with _Thrown(record.error) as thrown:
+            with Thrown(record.error) as thrown:
                 self._manager.__exit__(*thrown)
 
     async def _leave_async(self, record: Acquisition[Any]) -> None:
         if self._manager is not None:
-            with _Thrown(record.error) as thrown:
+            with Thrown(record.error) as thrown:
                 await self._manager.__aexit__(*thrown)
 
-    def _on_own_thread(
-        self, kind: str, timeout: float | None, call: Function, *arguments: Any
-    ) -> Awaitable[Any]:
-        self._thread = self._thread or OwnThread(self.resource.node.name)
-        return self._thread.call(kind, timeout, partial(call, *arguments))
+    async def _release_on_thread(self, call: Function, timeout: float | None) -> Any:
+        """One that succeeds late has succeeded. To repeat it, or to report it, would be untrue."""
+        name = self.resource.node.name
+        self.thread = self.thread or OwnThread(name)
+        release = partial(timed, partial(call, self.record))
+        returned, took = await self.thread.call(_SHUTDOWN, None, release)
+        if timeout is not None and took > timeout:
+            log_overrun(_SHUTDOWN, name, took, timeout)
+        return returned
 
 
-class _Thrown:
+class Thrown:
     """The arguments of `__exit__` for the run's error, whose traceback is restored afterwards.
 
     Every context manager of the run gets the same exception, and each would add its frames to it.

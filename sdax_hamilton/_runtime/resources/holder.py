@@ -13,23 +13,30 @@ got halfway. One that will be retried is released at once instead, and answers o
 """
 
 from collections.abc import Awaitable
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+from sdax_hamilton._runtime.call.executors import OwnThread
 from sdax_hamilton._runtime.call.failing import handle_failure
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.call.timeouts import call_within
+from sdax_hamilton._runtime.connections.layers import turn_for_cleanup
 from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
 from sdax_hamilton._runtime.resources.handle import Handle, Resource
 from sdax_hamilton._runtime.resources.release import release
+from sdax_hamilton._runtime.resources.streams import Streams
+from sdax_hamilton._runtime.resources.threads import Threads, thread_for
 from sdax_hamilton._runtime.run.program import UNSET
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import mark_inside, spawn
+from sdax_hamilton._runtime.slow_waits import slow_waits
+from sdax_hamilton._runtime.variables import Settings, apply, settings_since
 from sdax_hamilton._runtime.waiting import Waiters
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Failure, leaves
-from sdax_hamilton.events import Acquired
+from sdax_hamilton.events import Acquired, AttemptQueued
 
 
 def hold(step: Step) -> Around | None:
@@ -40,8 +47,10 @@ def hold(step: Step) -> Around | None:
 def acquire(step: Step, run: Run, arguments: Arguments) -> Awaitable[Any]:
     """The centre of a resource's layers: call its function, and fill in its record."""
     name = step.node.name
-    call = cast(Holder, run.releases.holders[name]).handle.acquiring_call(step.keywords)
-    return call_within(step.timeout, "Node", name, call, arguments)
+    handle = cast(Holder, run.releases.holders[name]).handle
+    if step.node.policy.executor:
+        handle.thread = run.part(Threads).by_name[name] = thread_for(run, step) or OwnThread(name)
+    return call_within(step.timeout, "Node", name, handle.acquiring_call(step.keywords), arguments)
 
 
 def count_as_started(run: Run, step: Step) -> None:
@@ -58,6 +67,8 @@ async def _call_in_holder(
         raise Again(holder.retry_after)
     if run.values[step.slot] is UNSET:
         raise Halt
+    if holder.settings:
+        apply(holder.settings)
     return run.values[step.slot]
 
 
@@ -65,7 +76,9 @@ class Holder(Waiters):
     """Acquires, waits and releases, all in one task and one context."""
 
     retry_after: float | None = None
-    _answered = _may_release = _interrupted = False
+    settings: Settings | None = None
+    """The context variables that the acquisition set, for its consumers to see."""
+    _answered = _may_release = _interrupted = _has_place = False
     _stand_in: Failure | None = None
     """Recorded when the resource fails while it is held, until its release shows the real cause."""
 
@@ -98,14 +111,22 @@ class Holder(Waiters):
         self._task.runs_user_code = True
         mark_inside(run, holding=True)
         run.releases.enrol(self._name, self)
+        before, slow = copy_context(), slow_waits(run.loop)
+        slow.begin(run.loop, self, self._describe_acquisition)
         try:
             try:
+                if step.limits and not run.stopping:  # Its place is kept until the release.
+                    run.emit(AttemptQueued, self._name)
+                    await step.limits.enter()
+                    self._has_place = True
                 if not run.stopping:
                     run.values[step.slot] = await inner(run, step.fetch(run.values))
+                    self.settings = settings_since(before)
             except Again as again:
                 self.retry_after = again.wait
             except BaseException as error:
                 run.values[step.slot] = handle_failure(run, step, error) or UNSET
+            slow.end(self)
             if self._interrupted:
                 self._task.uncancel()
             if record._state == "pending":  # Its function was never called.
@@ -117,14 +138,43 @@ class Holder(Waiters):
             else:
                 run.releases.withdraw(self._name)
                 record._error = next(leaves(run.earlier_attempts(self._name)[-1]))
-            await release(run, self.handle, found)
+            slow.begin(run.loop, self, self._describe_release)
+            if step.takes_turns_on or run.has_part(Streams):
+                await self._release_when_unused(step, found)
+            else:
+                await release(run, self.handle, found)
             self._after_release(record, found)
         finally:
             # An exception's traceback may hold this frame, which must then hold nothing else.
-            del record, self._task
+            slow.end(self)
+            if step.limits and self._has_place:
+                step.limits.leave()
+            self.settings = None
+            del record, before, self._task
             found.clear()
             self.handle.discard()
             self._answer()
+
+    async def _release_when_unused(self, step: Step, found: list[Failure]) -> None:
+        """A step or an early release may come while streams are open, or other calls under way."""
+        run, record = self._run, self.handle.record
+        if run.has_part(Streams) and not run.settled:
+            await run.part(Streams).close(self._name)
+            record._error = run.error if record._error is None else record._error
+        claim = await turn_for_cleanup(run, step)
+        try:
+            await release(run, self.handle, found)
+        finally:
+            for turn in claim.turns:
+                turn.transaction()  # Notices a commit.
+            claim.give_back()
+
+    def _describe_acquisition(self) -> str:
+        holding = self._run.holding()
+        return f"Resource {self._name!r} is still waiting to be acquired after {{age}}{holding}."
+
+    def _describe_release(self) -> str:
+        return f"The release of {self._name!r} is still running after {{age}}."
 
     def _answer(self) -> None:
         self._answered = True
@@ -156,7 +206,7 @@ class Holder(Waiters):
         run.record(found)
         record._end_release(has_failed=bool(found))
         if found:
-            run.releases.blame(self._name, found[0].exception)
+            run.releases.note_failure(found[0].exception)
         if self.retry_after is None:
             run.released(self._name)
         elif found:  # The retry is called off, so the attempt's error is the node's failure.

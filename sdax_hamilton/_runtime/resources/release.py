@@ -4,7 +4,6 @@ from sdax_hamilton._frames import without_our_frames
 from sdax_hamilton._runtime.call.retries import BrokenJudge, retry_wait
 from sdax_hamilton._runtime.libraries.sdax_ import Backoff
 from sdax_hamilton._runtime.resources.handle import Handle
-from sdax_hamilton._runtime.resources.slow_releases import slow_releases
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.user_code import never_interrupted
 from sdax_hamilton.errors import Failure, leaves
@@ -22,8 +21,8 @@ async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
     backoff = Backoff(resource.backoff) if resource.backoff else None
     earlier: list[BaseException] = []
     handle.record._state = "releasing"
-    timing = slow_releases(run.loop)
-    timing.begin(run.loop, handle, name)
+    if handle.record._error is None:
+        handle.record._error = run.releases.failure
     try:
         while True:
             if run.listeners:
@@ -54,7 +53,6 @@ async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
             found.clear()
     finally:
         earlier.clear()
-        timing.end(handle)
         if backoff:
             await backoff.end()
 

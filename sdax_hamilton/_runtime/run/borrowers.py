@@ -4,6 +4,9 @@ import contextlib
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
+from sdax_hamilton._runtime.slow_waits import slow_waits
+from sdax_hamilton._wording import counted, listing
+
 if TYPE_CHECKING:
     from sdax_hamilton._runtime.run.plan_run import PlanRun
 
@@ -33,6 +36,19 @@ class Borrowers(dict["PlanRun", Collection[int]]):
         for run in in_the_way:
             run.dismiss_if_idle()
         return self.keys().isdisjoint(in_the_way)
+
+    def log_if_slow(self, lender: "PlanRun") -> None:
+        """The lender has begun to wait for them."""
+
+        def describe() -> str:
+            if not (self and (lender.stopping or self.wanted_back)):
+                slow_waits(lender.loop).end(lender)
+                return ""
+            whom = f"{counted(len(self), 'borrower')} after {{age}}{lender.holding()}"
+            return f"The scope of {listing(lender.selection.outputs)} is still waiting for {whom}."
+
+        if self:
+            slow_waits(lender.loop).begin(lender.loop, lender, describe)
 
     def dismiss_idle(self) -> None:
         """The lender is closing."""

@@ -66,6 +66,7 @@ async def release(run: PlanRun, name: str) -> None:
     points = order.with_all_above(name, besides=run.releases.due)
     cancelled: list[object] = []
     with run.borrowers.turned_away_from(points):
+        run.borrowers.log_if_slow(run)
         await run.callers.wait(
             run,
             lambda: bool(cancelled) or run.stopping or run.borrowers.make_way(points),

@@ -20,7 +20,8 @@ def on_offer(lender: PlanRun) -> dict[str, Node | None]:
     offered: dict[str, Node | None] = dict.fromkeys(given)
     offered.update(selection.borrowed)
     offered.update(selection.overrides)
-    offered.update(selection.top.resources)
+    resources = selection.top.resources.items()
+    offered.update({name: node for name, node in resources if not _has_gone_early(lender, name)})
     offered.update({n: selection.nodes[n] for n in selection.outputs if n in selection.nodes})
     return offered
 
@@ -33,7 +34,11 @@ class Loan:
         self._names = list(selection.borrowed)
         made_from = ancestry(lender, self._names)
         point_of = lender.selection.top.release.point_of
-        self._resources = {point_of[name]: name for name in made_from if name in point_of}
+        self._resources = {
+            point_of[name]: name
+            for name in made_from
+            if name in point_of and not _has_gone_early(lender, name)
+        }
         self._refuse_if_gone()
         refuse_if_stale(lender, graph, self._names)
         for name in (*selection.inputs, *selection.overrides):
@@ -62,6 +67,8 @@ class Loan:
                 "Run it on that loop, or open a scope on this one and prepare within that."
             )
         run.borrow_from(self.lender, self._resources)
+        for name in self._names if self.lender.settings else ():
+            run.note_settings(name, self.lender.settings.get(name, {}))
 
     def idle_loop(self) -> asyncio.AbstractEventLoop | None:
         """The lender's loop, if a blocking call could run it, as between terminal IPython cells."""
@@ -78,12 +85,20 @@ class Loan:
                 f"This plan borrows {self._listed()} from a scope that is "
                 f"{'closed' if lender.closed else 'closing'}. Open another, and prepare within it."
             )
+        if objection := lender.objection():
+            raise objection
         for going in lender.points_going() if self._resources else ():
             if going and (gone := [n for point, n in self._resources.items() if point in going]):
                 raise ClosedScope(
                     f"This plan borrows from {listing(gone)}, which the enclosing scope has "
                     "released or is releasing. Open another scope, and prepare within it."
                 )
+
+
+def _has_gone_early(lender: PlanRun, name: str) -> bool:
+    """What was read from such a resource is complete, and does not need it any more."""
+    is_early = lender.selection.nodes[name].policy.release is not None
+    return is_early and name not in lender.results and name not in lender.releases.holders
 
 
 class ClosedScope(RuntimeError, ValueError):

@@ -13,6 +13,7 @@ from sdax_hamilton._runtime.run.callers import Callers
 from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import current_mark
+from sdax_hamilton._runtime.slow_waits import slow_waits
 from sdax_hamilton.errors import Failure, serials
 from sdax_hamilton.events import Observer, RunEnded, RunOpened, RunStarted, RunStopping
 
@@ -30,6 +31,8 @@ class PlanRun(Run):
     block: Block | None = None
     lender: "PlanRun | None" = None
     after_close: Callable[["PlanRun"], None] | None = None
+    owner_task: "asyncio.Task[Any] | None" = None
+    """For a borrower, the task that started it, until it has closed."""
     _unguard_block: Callable[[], None] | None = None
 
     def __init__(
@@ -113,7 +116,8 @@ class PlanRun(Run):
 
     def borrow_from(self, lender: "PlanRun", points: Collection[int]) -> None:
         """Keep these points of the lender's from going until this run has closed."""
-        self.lender = lender
+        self.outer = self.lender = lender
+        self.owner_task = asyncio.current_task()
         lender.borrowers[self] = points
 
     def points_going(self) -> tuple[Collection[int], ...]:
@@ -148,7 +152,7 @@ class PlanRun(Run):
         self.block = None
         self.advance()
 
-    def _stays_open(self) -> bool:
+    def stays_open(self) -> bool:
         return self.mode != "execute"
 
     def _is_in_use(self) -> bool:
@@ -177,6 +181,7 @@ class PlanRun(Run):
                 self.borrowers.dismiss_idle()
             else:
                 self.borrowers.abort()
+            self.borrowers.log_if_slow(self)
 
     def _on_release(self) -> None:
         if not self.settled:
@@ -188,6 +193,8 @@ class PlanRun(Run):
         live.runs.pop(self.number, None)  # A forked child has forgotten it.
         if self.after_close:
             self.after_close(self)
+        if self.opened:
+            slow_waits(self.loop).end(self)
         if self._unguard_block:
             self._unguard_block()
         if self.listeners:
@@ -195,6 +202,7 @@ class PlanRun(Run):
             self.emit(RunEnded, failed if self.error is None else self.error)
         self.callers.tell_of_close(self)
         if self.lender:
+            self.owner_task = None
             del self.lender.borrowers[self]
             self.lender.callers.wake()
             self.lender.advance()

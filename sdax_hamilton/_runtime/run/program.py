@@ -1,6 +1,6 @@
 """What `prepare` makes for a run to execute."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,11 +31,19 @@ class Program:
     level: Level
     compute: Work
     """Takes a run, and calls every node."""
+    is_scheduled: bool
+    """False for an item with nothing to order or retry, whose nodes are called in its own task."""
     segment_count: int
     slots: Mapping[str, int]
     """A run keeps its values in a list. This is the position of each."""
     result_slots: Sequence[tuple[str, int]]
     """The outputs of a plan, or what is collected from an item."""
+    results: Collection[str]
+    """Their names."""
+    from_outside: Collection[str]
+    """What an item shares with the run around it, or a plan borrows from a scope."""
+    commits_first: Collection[int]
+    """The points of the release order that are connections, or depend on one."""
     readers: dict[int, int]
     """For each slot that several segments read, how many do."""
     labels: tuple[str, ...]

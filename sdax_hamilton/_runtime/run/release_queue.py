@@ -1,6 +1,6 @@
 """Tells each holder when to release."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Protocol
 
 from sdax_hamilton._graph.release_order import ReleaseOrder
@@ -18,15 +18,33 @@ class ReleaseQueue:
 
     There is one rule: a point goes once it is due and every point above it has gone. The end of a
     run makes all points due, and `scope.release` makes some of them due.
+
+    Two things keep one resource from reporting a success that another then fails to commit. In a
+    run that ends well, connections go before unrelated resources. And a failed release becomes the
+    `error` of every release that has not begun.
     """
 
-    __slots__ = ("_blame", "_blockers", "_order", "_top", "due", "gone", "holders")
+    __slots__ = (
+        "_blockers",
+        "_commits",
+        "_held_back",
+        "_order",
+        "_top",
+        "due",
+        "failure",
+        "gone",
+        "holders",
+    )
 
     def __init__(self, order: ReleaseOrder) -> None:
         self._order = order
         self._blockers = list(map(len, order.above))
         self._top = len(self._blockers) - 1
-        self._blame: dict[int, BaseException] = {}
+        self._commits: set[int] | None = None
+        """The points that must go before any other may."""
+        self._held_back: list[int] = []
+        self.failure: BaseException | None = None
+        """What the first failed release raised."""
         self.holders: dict[str, Waiting] = {}
         """Those that are acquiring or have acquired, and are not yet released."""
         self.due: dict[int, BaseException | None] = {}
@@ -65,36 +83,44 @@ class ReleaseQueue:
                     ready.append(point)
         self._let_go(ready)
 
+    def commit_first(self, points: Collection[int]) -> None:
+        """Hold the other points back until these have gone. They include all above them."""
+        self._commits = set(points) - self.gone
+
     def finish(self, name: str) -> None:
         """A holder has released."""
         del self.holders[name]
         self._let_go(self._pass(self._order.point_of[name]))
 
-    def blame(self, name: str, failure: BaseException) -> None:
-        """Make a failed release the `error` of the resources beneath it, if they have none."""
-        self._blame.setdefault(self._order.point_of[name], failure)
+    def note_failure(self, failure: BaseException) -> None:
+        """A release has failed."""
+        if self.failure is None:
+            self.failure = failure
 
     def forget_errors(self) -> None:
         """Their tracebacks lead back to the run, in a cycle that would keep it alive."""
-        self._blame.clear()
+        self.failure = None
         self.due = dict.fromkeys(self.due)
 
     def _let_go(self, ready: list[int]) -> None:
         for point in ready:
             holder = self.holders.get(self._order.resource_at[point] or "")
-            if holder is None:
+            if self._commits and point not in self._commits:
+                self._held_back.append(point)
+            elif holder is None:
                 ready.extend(self._pass(point))
             else:
-                verdict = self.due[point]
-                holder.let_go(self._blame.get(point) if verdict is None else verdict)
+                holder.let_go(self.due[point])
 
     def _pass(self, point: int) -> list[int]:
         """Mark the point as gone, and return those that may go now."""
         self.gone.add(point)
         ready = []
+        if self._commits:
+            self._commits.discard(point)
+            if not self._commits:
+                ready += self._held_back
         for lower in self._order.beneath[point]:
-            if point in self._blame:
-                self._blame.setdefault(lower, self._blame[point])
             self._blockers[lower] -= 1
             if not self._blockers[lower] and lower in self.due:
                 ready.append(lower)

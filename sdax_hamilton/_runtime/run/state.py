@@ -22,19 +22,25 @@ but change them only through its methods, and only on its loop's thread.
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any
+from contextvars import Context, copy_context
+from typing import Any, TypeVar, cast
 
 from sdax_hamilton._frames import without_our_frames
 from sdax_hamilton._phase import RunPhase
 from sdax_hamilton._runtime.run import abort_requests
+from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.program import RUN_SLOT, UNSET, Missing, Program
 from sdax_hamilton._runtime.run.release_queue import ReleaseQueue
 from sdax_hamilton._runtime.run.tasks import GuardedTask, mark_inside, spawn
+from sdax_hamilton._runtime.variables import Settings
+from sdax_hamilton._wording import listing
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Failure, Holding, leaves
 from sdax_hamilton.events import Event, Observer
 
 _log = logging.getLogger("sdax_hamilton")
+
+P = TypeVar("P", bound=Part)
 
 _PENDING, _RUNNING, _OPEN, _CLOSING, _CLOSED = RunPhase
 
@@ -44,6 +50,10 @@ class Run:
 
     item: tuple[int, ...] = ()
     """Its position in each enclosing fan-out."""
+    outer: "Run | None" = None
+    """The run that it is an item of, or that it borrows from."""
+    context: Context
+    """The context variables of whoever started it."""
     phase = _PENDING
     computing = True
     """Until every node has finished or unwound."""
@@ -55,7 +65,7 @@ class Run:
     """What the resources get as their `error` even if the run ends well."""
     is_drill = False
     _task: GuardedTask | None = None
-    _has_begun = False
+    _has_begun = _is_at_last_work = False
 
     def __init__(
         self, program: Program, values: list[Any], number: int, listeners: list[Observer]
@@ -69,6 +79,9 @@ class Run:
         """From `CLOSING` on. It is read between any two nodes, so it is kept ready."""
         self.failures: list[Failure] = []
         self.records: dict[str, Acquisition[Any]] = {}
+        self.settings: dict[str, Settings] = {}
+        """The context variables that each value's node, and those before it, have set."""
+        self._parts: dict[type[Part], Part] = {}
         self._retried: dict[str, tuple[BaseException, ...]] = {}
         self._item_holdings: list[Holding] = []
         self._on_failure: list[Callable[[BaseException], None]] = []
@@ -102,6 +115,7 @@ class Run:
         if self._task and is_live and not was_stopping:
             self._task.interrupt()
         if error is not None:
+            self._tell_parts_of(error)
             for callback in self._on_failure:
                 callback(error)
         self._on_stop()
@@ -126,21 +140,35 @@ class Run:
         """Settle the verdict and start the releases, if nothing uses the resources any more."""
         if abort_requests.pending:
             abort_requests.heed(self.loop)
-        if self.stopping and not (self.settled or self.computing or self._is_in_use()):
-            self.settled = True
-            if self.program.labels:
-                self.releases.start(None, self.doomed_by if self.error is None else self.error)
-            self._close_if_drained()
+        if not self.stopping or self.settled or self.computing or self._is_in_use():
+            return
+        if self._parts:
+            if self._start_last_work():
+                return
+            if self.error is None and (objection := self.objection()):
+                return self._fail_for(objection)
+        self.settled = True
+        if self.program.labels:
+            verdict = self.doomed_by if self.error is None else self.error
+            if verdict is None and self.program.commits_first:
+                self.releases.commit_first(self.program.commits_first)
+            self.releases.start(None, verdict)
+        self._close_if_drained()
 
     def release_now(self, points: Iterable[int]) -> None:
         """Release a part of the resources as a success, while the run goes on."""
         abort_requests.heed(self.loop)
         if not self.stopping:
-            self.releases.start(points, self.doomed_by)
+            if objection := self.objection():
+                self._fail_for(objection)
+            else:
+                self.releases.start(points, self.doomed_by)
 
     def released(self, name: str) -> None:
         """A holder has finished its release, well or not."""
         if name in self.releases.holders:
+            for part in self._parts.values():
+                part.on_release(name)
             self.releases.finish(name)
             self._on_release()
             self._close_if_drained()
@@ -174,6 +202,7 @@ class Run:
         ]
         self.record(found)
         self.doom(found[0].exception)
+        self._tell_parts_of(found[0].exception)
         return found[0]
 
     def doom(self, error: BaseException, *, as_drill: bool = False) -> None:
@@ -195,7 +224,50 @@ class Run:
         """A retry of the node has been decided on, or called off."""
         self._retried[name] = tuple(errors)
 
+    # Its parts, and the runs around it.
+
+    def part(self, kind: type[P]) -> P:
+        """The run's one part of that kind."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        return cast(P, self._parts[kind])
+
+    def has_part(self, kind: type[Part]) -> bool:
+        """Whether that part has been asked for."""
+        return kind in self._parts
+
+    def has_half_done_work(self) -> bool:
+        """See `Part.has_half_done_work`."""
+        return any(part.has_half_done_work() for part in self._parts.values())
+
+    def objection(self) -> BaseException | None:
+        """See `Part.objection`."""
+        for part in self._parts.values():
+            if (objection := part.objection()) is not None:
+                return objection
+        return None
+
+    def lineage(self) -> list["Run"]:
+        """This run, and each one around it, outwards."""
+        return [self, *self.outer.lineage()] if self.outer else [self]
+
+    def home_of(self, name: str) -> "Run":
+        """The run that made the value, or was given it by its caller."""
+        is_outers = name in self.program.from_outside
+        return self.outer.home_of(name) if self.outer and is_outers else self
+
     # Values and resources.
+
+    def note_settings(self, name: str, settings: Settings) -> None:
+        """Keep the context variables that the consumers of a value are to see."""
+        if settings:
+            self.settings[name] = settings
+
+    def holding(self) -> str:
+        """A clause for a log line about a wait, with what the waiter holds."""
+        held = [label for label, record in self.records.items() if record.state == "held"]
+        who = "item" if self.item else "run"
+        return f", while its {who} holds {listing(held) or 'nothing'}"
 
     def end_segment(self) -> None:
         """Every step of a segment has its value."""
@@ -255,7 +327,10 @@ class Run:
 
     async def _compute(self) -> None:
         self._has_begun = True
+        if self._task:
+            self._task.runs_user_code = not self.program.is_scheduled
         mark_inside(self, holding=False)
+        self.context = copy_context()
         try:
             if not self.stopping:
                 await self.program.compute(self)
@@ -276,17 +351,47 @@ class Run:
             self.advance()
         elif self.failures:
             self.stop(self.failures[0].exception)
-        elif not self._stays_open():
+        elif not self.stays_open():
             self.stop(None)
         else:
             self.phase = _OPEN
             if lingering := self._on_open():
                 await lingering
 
+    def _fail_for(self, objection: BaseException) -> None:
+        self.record([Failure("(borrower)", "run", objection)])
+        self.stop(objection.__cause__)
+
+    def _tell_parts_of(self, error: BaseException) -> None:
+        for part in list(self._parts.values()):
+            part.on_failure(error)
+
+    def _start_last_work(self) -> bool:
+        """Start what a part must do before the verdict, and say whether there was any."""
+
+        async def do(work: Awaitable[None]) -> None:
+            task.runs_user_code = True
+            mark_inside(self, holding=True)
+            try:
+                await work
+            finally:
+                self._is_at_last_work = False
+                self.advance()
+
+        for part in list(self._parts.values()):
+            if not self._is_at_last_work and (work := part.last_work()):
+                self._is_at_last_work = True
+                task = spawn(do(work), self, "sdax-hamilton streams")
+        return self._is_at_last_work
+
     def _close_if_drained(self) -> None:
         if self.settled and (not self.program.labels or self.releases.complete):
             self.phase = _CLOSED
+            for part in list(self._parts.values()):
+                part.on_close()
             self._on_close()
+            self._parts.clear()
+            self.settings.clear()
             self.values.clear()
             self._retried.clear()
             self._task = None
@@ -295,7 +400,8 @@ class Run:
 
     # What a plan's run and an item each add.
 
-    def _stays_open(self) -> bool:
+    def stays_open(self) -> bool:
+        """Whether its resources are to stay held once its nodes have succeeded."""
         return False
 
     def _is_in_use(self) -> bool:

@@ -1,0 +1,113 @@
+"""The layers that make a call wait for its turn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sdax_hamilton._graph.iterators import is_stream
+from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
+from sdax_hamilton._runtime.connections.endless_waits import why_endless
+from sdax_hamilton._runtime.connections.transactions import change_count, has_failed_transaction
+from sdax_hamilton._runtime.connections.turns import Claim, Turns
+from sdax_hamilton._runtime.connections.writes import note_write
+from sdax_hamilton._runtime.libraries.sdax_ import Halt
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
+from sdax_hamilton._runtime.slow_waits import slow_waits
+from sdax_hamilton._runtime.waiting import Waiters
+from sdax_hamilton._wording import listing
+from sdax_hamilton.events import AttemptQueued
+
+
+def keep_turns(step: Step) -> Around | None:
+    """For a resource made from an exclusive value: from now on, its run has that value alone."""
+    return _keep_turns if step.takes_turns_on and step.node.cleanup else None
+
+
+def take_turns(step: Step) -> Around | None:
+    """A stream's code runs in its reader's turn, and a source takes a turn for each item."""
+    is_lazy = step.node.fans_out or is_stream(step.node)
+    return call_in_turn if step.takes_turns_on and not is_lazy else None
+
+
+async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    """Make the call alone, and note whether it wrote."""
+    claim = Claim(run, step.node.label, run.part(Turns).of(step.takes_turns_on))
+    try:
+        await _wait_for(claim, step)
+        counts = [change_count(turn.connection) for turn in claim.turns]
+        for turn in claim.turns:
+            turn.transaction()  # Notices a commit that was made between calls.
+        try:
+            return await inner(run, arguments)
+        finally:
+            _note_writes(claim, step, counts)
+    finally:
+        claim.give_back()
+
+
+async def turn_for_cleanup(run: Run, step: Step) -> Claim:
+    """Wait, through any cancellation, until no call is using what the step took. Give it back."""
+    claim = Claim(run, step.node.label, run.part(Turns).of(step.takes_turns_on), overrules=True)
+    if claim.is_free():
+        claim.grant()
+    else:
+        granted, waiters = claim.join_lines(), Waiters(run.loop)
+        granted.add_done_callback(lambda _: waiters.wake())
+        await waiters.until(granted.done, lambda _: None)
+    return claim
+
+
+async def _keep_turns(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    turns = run.part(Turns)
+    shares_turn = step.node.name in run.program.selection.exclusive
+    if shares_turn and any(turn.owner is not run for turn in turns.of([step.node.name])):
+        claim = Claim(run, step.node.label, turns.to_keep(), keeps=True)
+        try:
+            await _wait_for(claim, step)
+        finally:
+            claim.give_back()
+    return await inner(run, arguments)
+
+
+async def _wait_for(claim: Claim, step: Step) -> None:
+    run = claim.lineage[0]
+    if claim.is_free():
+        claim.grant()
+    else:
+        await _wait_in_line(claim, step)
+    if run.stopping:
+        raise Halt
+    # A call that went ahead on a spoiled connection could commit the half-done work in it.
+    for outer in claim.lineage[1:]:
+        if objection := outer.objection():
+            raise objection
+
+
+async def _wait_in_line(claim: Claim, step: Step) -> None:
+    run, enclosing = claim.lineage[0], runs_waiting_for_this_task()
+    what = f"a turn on {listing(turn.label for turn in claim.turns)}"
+
+    def look_again() -> str:
+        # A keeper can become a scope left open, or start to wait for us, after we began to wait.
+        if error := why_endless(claim, enclosing):
+            claim.refuse(error)
+        return f"Node {claim.node!r} is still waiting for {what} after {{age}}{run.holding()}."
+
+    if error := why_endless(claim, enclosing):
+        raise error
+    run.emit(AttemptQueued, step.node.name, what)
+    slow_waits(run.loop).begin(run.loop, claim, look_again)
+    try:
+        await claim.join_lines()
+    finally:
+        slow_waits(run.loop).end(claim)
+
+
+def _note_writes(claim: Claim, step: Step, counts_before: Sequence[int | None]) -> None:
+    for turn, before in zip(claim.turns, counts_before, strict=True):
+        transaction, connection = turn.transaction(), turn.connection
+        if transaction is None:
+            continue
+        is_unchanged = before is not None and before == change_count(connection)
+        if not (is_unchanged or step.node.policy.read_only) or has_failed_transaction(connection):
+            note_write(claim.lineage, turn, transaction, claim.node)

@@ -1,0 +1,36 @@
+"""Asks a database connection whether it is in a transaction, without sending it anything."""
+
+import contextlib
+from typing import Any
+
+_PSYCOPG_IDLE, _PSYCOPG_FAILED = 0, 3
+
+
+def is_in_transaction(connection: Any) -> bool:
+    """False also for one that cannot say, as DuckDB's, and for one that is closed."""
+    with contextlib.suppress(Exception):
+        for name in ("in_transaction", "is_in_transaction"):
+            if hasattr(type(connection), name):
+                answer = getattr(connection, name)  # A property on SQLite, elsewhere a method.
+                return bool(answer() if callable(answer) else answer)
+    return _psycopg_status(connection) not in (None, _PSYCOPG_IDLE)
+
+
+def has_failed_transaction(connection: Any) -> bool:
+    """Whether it says that a statement failed, so that PostgreSQL will roll back at the commit."""
+    return _psycopg_status(connection) == _PSYCOPG_FAILED
+
+
+def change_count(connection: Any) -> int | None:
+    """How many rows it has ever changed, if it keeps count as SQLite does."""
+    with contextlib.suppress(Exception):
+        if hasattr(type(connection), "total_changes"):
+            return int(connection.total_changes)
+    return None
+
+
+def _psycopg_status(connection: Any) -> int | None:
+    with contextlib.suppress(Exception):
+        if hasattr(type(connection), "info"):
+            return int(connection.info.transaction_status)
+    return None

@@ -1,0 +1,195 @@
+"""Who may use an exclusive value next.
+
+A `Turn` is a lock with two ways of being held:
+
+* A call *uses* it. There is one such user at a time.
+* An item or a borrower *keeps* it, from when it makes a resource from the value (a transaction)
+  until that is released. Meanwhile only that run, and the runs inside it, may use or keep it.
+
+A claim names all the turns that it needs, and is granted when all are free at once. It holds none
+while it waits, so two calls cannot each hold what the other needs. Keepers still can, and can be
+left open; `endless_waits` finds those cases.
+"""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from sdax_hamilton._runtime.connections.transactions import is_in_transaction
+from sdax_hamilton._runtime.run.parts import Part
+from sdax_hamilton._runtime.run.state import Run
+
+
+class Turn:
+    """That of one exclusive value, and of all that is made from it."""
+
+    def __init__(self, owner: Run, name: str) -> None:
+        self.owner = owner
+        node = owner.program.selection.nodes.get(name)
+        self.label = node.label if node else name
+        self.user: Claim | None = None
+        self.keepers: list[Run] = []
+        """Each is inside the one before it."""
+        self._slot = owner.program.slots[name]
+        self._transactions_ended = 0
+
+    @property
+    def connection(self) -> Any:
+        """The value itself."""
+        return self.owner.values[self._slot]
+
+    def transaction(self) -> int | None:
+        """A number for the open transaction, if any. It changes once that is seen to end."""
+        if is_in_transaction(self.connection):
+            return self._transactions_ended
+        self._transactions_ended += 1
+        return None
+
+    def grant_next(self) -> None:
+        """Serve, in order of arrival, the waiting claims that can now be served."""
+        while self.user is None:
+            line = (
+                (self.keepers[-1] if self.keepers else self.owner).part(Turns).lines.get(self, ())
+            )
+            claim = next((each for each in line if each.is_free()), None)
+            if claim is None:
+                return
+            claim.grant()
+
+
+class Claim:
+    """A request to use some turns for one call, or to keep them for a run."""
+
+    __slots__ = ("_granted", "keeps", "lineage", "node", "overrules", "task", "turns")
+
+    def __init__(
+        self,
+        run: Run,
+        node: str,
+        turns: Sequence[Turn],
+        *,
+        keeps: bool = False,
+        overrules: bool = False,
+    ) -> None:
+        """A claim that `overrules` keepers waits only for users. Cleanup must never be refused."""
+        self.lineage = run.lineage()
+        self.node = node
+        self.turns = turns
+        self.keeps = keeps
+        self.overrules = overrules
+        self.task = asyncio.current_task()
+        self._granted: asyncio.Future[None] | None = None
+
+    def is_free(self) -> bool:
+        """Whether it can be granted now."""
+        return not any(turn.user for turn in self.turns) and not any(self.keepers_in_the_way())
+
+    def keepers_in_the_way(self) -> Iterator[tuple[Turn, Run]]:
+        """Those that the claim's run is not inside."""
+        for turn in () if self.overrules else self.turns:
+            for keeper in turn.keepers:
+                if keeper not in self.lineage:
+                    yield turn, keeper
+
+    def join_lines(self) -> "asyncio.Future[None]":
+        """Start to wait. The future is done once the claim is granted or refused.
+
+        It joins a line in each run that it is inside, so that a keeper finds its own at once.
+        """
+        self._granted = self.lineage[0].loop.create_future()
+        for turn, lines in self._lines():
+            lines.setdefault(turn, OrderedDict())[self] = None
+        return self._granted
+
+    def leave_lines(self) -> bool:
+        """Stop waiting, and say whether it still was."""
+        was_waiting, self._granted = self._granted is not None, None
+        for turn, lines in self._lines() if was_waiting else ():
+            lines.get(turn, OrderedDict()).pop(self, None)
+        return was_waiting
+
+    def grant(self) -> None:
+        """Take the turns."""
+        granted, run = self._granted, self.lineage[0]
+        self.leave_lines()
+        for turn in self.turns:
+            if not self.keeps:
+                turn.user = self
+            elif run not in turn.keepers:
+                turn.keepers.append(run)
+                run.part(Turns).kept.append(turn)
+        if granted and not granted.done():
+            granted.set_result(None)
+        for turn in self.turns if granted and self.keeps else ():
+            turn.grant_next()  # The new keeper's own calls may have been waiting too.
+
+    def refuse(self, error: Exception) -> None:
+        """End the wait with an error."""
+        granted = self._granted
+        if granted and not granted.done():
+            granted.set_exception(error)
+
+    def give_back(self) -> None:
+        """The call has ended, or has given up waiting."""
+        self.leave_lines()
+        used = [turn for turn in self.turns if turn.user is self]
+        for turn in used:
+            turn.user = None
+        for turn in used:
+            turn.grant_next()
+
+    def _lines(self) -> Iterator[tuple[Turn, dict[Turn, "OrderedDict[Claim, None]"]]]:
+        for turn in self.turns:
+            runs = self.lineage[: self.lineage.index(turn.owner) + 1]
+            for run in runs + turn.keepers * self.overrules:
+                yield turn, run.part(Turns).lines
+
+
+class Turns(Part):
+    """The turns of one run's values, those that it keeps, and the claims that wait inside it."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.lines: dict[Turn, OrderedDict[Claim, None]] = {}
+        self.kept: list[Turn] = []
+        self._by_name: dict[str, tuple[Turn, ...]] = {}
+        self._unreleased: set[str] = set()
+
+    def of(self, names: Iterable[str]) -> tuple[Turn, ...]:
+        """The distinct turns of these exclusive values."""
+        return tuple(dict.fromkeys(turn for name in names for turn in self._of(name)))
+
+    def to_keep(self) -> list[Turn]:
+        """The turns from outside that any resource of the run shares. It takes them all at once."""
+        program = self.run.program
+        outside = {
+            name: [turn for turn in self._of(name) if turn.owner is not self.run]
+            for name in program.level.resources
+            if name in program.selection.exclusive
+        }
+        if not self.kept:
+            self._unreleased = {name for name, turns in outside.items() if turns}
+        return list(dict.fromkeys(turn for turns in outside.values() for turn in turns))
+
+    def on_release(self, name: str) -> None:
+        self._unreleased.discard(name)
+        if not self._unreleased:
+            self.on_close()
+
+    def on_close(self) -> None:
+        kept, self.kept = self.kept, []
+        for turn in kept:
+            turn.keepers.remove(self.run)
+        for turn in kept:
+            turn.grant_next()
+
+    def _of(self, name: str) -> tuple[Turn, ...]:
+        if name not in self._by_name:
+            home = self.run.home_of(name)
+            if home is not self.run:
+                self._by_name[name] = home.part(Turns)._of(name)
+            else:
+                made_from = self.run.program.selection.exclusive[name].made_from
+                self._by_name[name] = self.of(made_from) or (Turn(self.run, name),)
+        return self._by_name[name]
