@@ -147,7 +147,7 @@ async def test_among_many_resources_the_failed_one_comes_first():
         await (await plan.open()).aclose()
     lines = table_text(history, now()).splitlines()
     assert lines[2].startswith("r250")
-    assert lines[-1] == "285 more resources: ✓ 285 released as a success"
+    assert lines[-1] == "285 more resources: ↩ 236 released on failure · ✓ 49 released as a success"
     assert Page(table_html(history, now())).tags.count("tr") == 202
     assert "showing 200" in str(timeline(history, now()))
     assert "r250" in str(timeline(history, now()))
