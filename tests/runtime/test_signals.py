@@ -172,6 +172,23 @@ def test_handlers_are_changed_only_while_there_are_resources():
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("run", ["asyncio.run", "__import__('uvloop').run"])
+def test_a_busy_loop_gives_the_handler_up_when_it_rests_or_ends(run):
+    done = run_script(f"""
+        def user(held: int) -> None: ...
+        async def main(rests):
+            plan = plan_of(user)
+            for _ in range(60):
+                await plan.execute()
+            while rests and signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+                await asyncio.sleep(0.05)
+        for rests in True, False:
+            {run}(main(rests))
+            assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    """)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_forked_child_inherits_no_handler_and_no_run():
     done = run_script("""
         def report():

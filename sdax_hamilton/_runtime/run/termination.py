@@ -1,8 +1,9 @@
 """Drains cleanup before SIGTERM or SIGHUP ends the process.
 
 Our handler is in place only while a run on the main thread has resources, and only for a signal
-that has no other. It is not left there in between, although that would save a microsecond: Python
-calls a handler only between two lines, so a long call into C would put off a plain `kill`.
+that has no other. It is not left there for good: Python calls a handler only between two lines, so
+a long call into C would put off a plain `kill`. But setting and removing it takes four system
+calls, 4% of a small request. So a loop that makes run after run keeps it for a second at a time.
 
 `loop.add_signal_handler` would not do. It is deaf while a node blocks, and a forked child shares
 its wake-up descriptor, so that terminating the child would signal the parent.
@@ -10,11 +11,13 @@ its wake-up descriptor, so that terminating the child would signal the parent.
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 import os
 import signal
 import sys
 import threading
+import weakref
 from functools import partial
 from types import FrameType
 
@@ -30,8 +33,13 @@ _log = logging.getLogger("sdax_hamilton")
 _SIGNALS = [int(getattr(signal, name)) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _DEFAULT = raw_signal.SIG_DFL
 
+_RUNS_BEFORE_KEEPING = 50
+_SECONDS_KEPT = 1.0
+
 _protected: set[PlanRun] = set()
 _main_thread = threading.main_thread()
+_last_loop: weakref.ref[asyncio.AbstractEventLoop] | None = None
+_runs_on_it = 0
 _forking = threading.local()
 
 
@@ -46,7 +54,27 @@ def protect(run: PlanRun) -> None:
 
 
 def _let_go(run: PlanRun) -> None:
+    global _last_loop, _runs_on_it
     _protected.discard(run)
+    if _last_loop is None or _last_loop() is not run.loop:
+        _last_loop, _runs_on_it = weakref.ref(run.loop), 0
+    _runs_on_it += 1
+    if _runs_on_it < _RUNS_BEFORE_KEEPING:
+        _restore_unless_needed()
+    elif _runs_on_it == _RUNS_BEFORE_KEEPING:
+        run.loop.call_later(_SECONDS_KEPT, id, _Keeping(), context=contextvars.Context())
+
+
+class _Keeping:
+    """The argument of a timer. It is freed when that has fired, and also if the loop is closed."""
+
+    def __del__(self) -> None:
+        global _runs_on_it
+        _runs_on_it = 0
+        _restore_unless_needed()
+
+
+def _restore_unless_needed() -> None:
     # A loop may be handed to another thread, which is not allowed to change a handler.
     if not _protected and threading.get_ident() == _main_thread.ident:
         _restore_defaults()
