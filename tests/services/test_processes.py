@@ -99,12 +99,12 @@ def process_pool(method, workers=2):
 
 
 @contextlib.contextmanager
-def dask_executor():
+def dask_executor(workers=2):
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        LocalCluster(n_workers=2, **local) as cluster,
+        LocalCluster(n_workers=workers, **local) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client.get_executor()
@@ -245,3 +245,19 @@ async def test_a_resource_is_never_sent_to_another_process():
         async with driver.prepare(["db"]).open() as shared:
             with pytest.raises(ValueError, match=r"'query'.*'db', a resource"):
                 driver.prepare(["query"], within=shared)
+
+
+async def test_a_call_that_no_dask_worker_has_is_withdrawn_for_good(flow, tmp_path):
+    with dask_executor(workers=0) as executor:
+        plan = Driver(flow, executors={"cpu": executor}).prepare(["remote"])
+        for delay in (0.005, 0.3):
+            run = asyncio.create_task(plan.execute(inputs={"job": (tmp_path / "ran").touch}))
+            await asyncio.sleep(delay)
+            run.cancel()
+            await asyncio.wait([run], timeout=30)
+            assert run.cancelled()
+        assert flow.LOG[-1] == "released"
+
+        executor._client.cluster.scale(1)
+        assert await plan.execute(inputs={"job": int}) == {"remote": 0}
+    assert not (tmp_path / "ran").exists()

@@ -21,6 +21,9 @@ from sdax_hamilton._wording import did_you_mean
 THREAD = "thread"
 _MOST_THREADS = 128
 
+Submitted = tuple[Future[Any], Callable[[], object] | None]
+"""A call's future, and what cancels it if it is sure not to have started, where that is known."""
+
 
 @cache
 def _shared_threads(process_id: int) -> ThreadPoolExecutor:
@@ -70,18 +73,16 @@ class Placement:
         async def call_elsewhere(*args: Any, **kwargs: Any) -> Any:
             call = partial(function, *args, **kwargs)
             executor = self._executor or _shared_threads(os.getpid())
-            submit: Callable[[], Future[Any]]
             if not self.is_remote:
                 before, context = contextvars.copy_context(), contextvars.copy_context()
-                submit = partial(executor.submit, context.run, timed, call)
-                value = await _join(submit, "Node", name, timeout, may_withdraw=True)
+                submit = partial(_submit_to_pool, executor, partial(context.run, timed, call))
+                value = await _join(submit, "Node", name, timeout)
                 variables.apply(variables.settings_since(before, context))
                 return value
             from sdax_hamilton._runtime.call import pickling
 
             submit = partial(pickling.submit, executor, self._node, call)
-            may_withdraw = pickling.knows_what_started(executor)
-            return await _join(submit, "Node", name, timeout, may_withdraw, pickling.unpack)
+            return await _join(submit, "Node", name, timeout, pickling.unpack)
 
         return call_elsewhere
 
@@ -108,7 +109,7 @@ class OwnThread:
         before = self._context.copy()
         submit = partial(self._submit, partial(self._context.run, timed, call))
         try:
-            return await _join(submit, kind, self._name, timeout, may_withdraw=False)
+            return await _join(submit, kind, self._name, timeout)
         finally:
             variables.apply(variables.settings_since(before, self._context.copy()))
             self._inherited = contextvars.copy_context()
@@ -118,10 +119,10 @@ class OwnThread:
         if not self._is_guest:
             self._calls.put(None)
 
-    def _submit(self, call: Callable[[], Any]) -> Future[Any]:
+    def _submit(self, call: Callable[[], Any]) -> Submitted:
         future: Future[Any] = Future()
         self._calls.put((future, call))
-        return future
+        return future, None
 
     def _serve(self) -> None:
         while request := self._calls.get():
@@ -138,12 +139,16 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return call(), time.monotonic() - started
 
 
+def _submit_to_pool(threads: Executor, call: Callable[[], Any]) -> Submitted:
+    future = threads.submit(call)
+    return future, future.cancel
+
+
 async def _join(
-    submit: Callable[[], Future[Any]],
+    submit: Callable[[], Submitted],
     kind: str,
     name: str,
     timeout: float | None,
-    may_withdraw: bool,
     unpack: Callable[[Any], tuple[Any, float]] = lambda result: result,
 ) -> Any:
     """Submit a call and wait for its end, even if cancelled: it may be using a resource."""
@@ -155,12 +160,10 @@ async def _join(
         ended.append(True)
         waiters.wake()
 
-    future = submit()
+    future, withdraw = submit()
     future.add_done_callback(lambda _: loop.call_soon_threadsafe(end))
     try:
-        cancelled = await waiters.until(
-            lambda: bool(ended), lambda _: may_withdraw and future.cancel()
-        )
+        cancelled = await waiters.until(lambda: bool(ended), lambda _: withdraw and withdraw())
         if cancelled and future.cancelled():
             raise asyncio.CancelledError
         if future.exception() is not None:
@@ -168,7 +171,7 @@ async def _join(
         value, took = unpack(future.result())
     finally:
         # The future holds the exception, whose traceback holds this frame.
-        future = None  # type: ignore[assignment]
+        future = withdraw = None  # type: ignore[assignment]
     if cancelled:
         raise asyncio.CancelledError
     if timeout is not None and took > timeout:

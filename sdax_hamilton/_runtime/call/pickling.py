@@ -20,7 +20,8 @@ import cloudpickle
 
 from sdax_hamilton._frames import Frame, WorkerTraceback, frames_of
 from sdax_hamilton._graph.model import Node
-from sdax_hamilton._runtime.call.executors import timed
+from sdax_hamilton._runtime.call.executors import Submitted, timed
+from sdax_hamilton._runtime.libraries import dask_
 
 _Reply = tuple[bytes, float, tuple[str, list[Frame]] | None]
 """The result or exception, the seconds taken, and the traceback if it is an exception."""
@@ -28,7 +29,7 @@ _Reply = tuple[bytes, float, tuple[str, list[Frame]] | None]
 _registry_lock = threading.RLock()
 
 
-def submit(executor: Executor, node: Node, call: "partial[Any]") -> Future[_Reply]:
+def submit(executor: Executor, node: Node, call: "partial[Any]") -> Submitted:
     """Send the call. Raises `TypeError`, naming the culprit, if it cannot be pickled."""
     try:
         payload = _dump(call)
@@ -39,17 +40,17 @@ def submit(executor: Executor, node: Node, call: "partial[Any]") -> Future[_Repl
             'Pass plain data, or use executor="thread".'
         ) from None
     # Dask takes equal arguments for the same call, and would run it only once.
-    future = executor.submit(_serve, payload, node.name, uuid.uuid4().hex)
-    if sys.version_info < (3, 12) and knows_what_started(executor):
+    call_id = uuid.uuid4().hex
+    if dask_.is_dasks(executor):
+        return dask_.submit(executor, f"{node.name}-{call_id}", _serve, payload, node.name, call_id)
+    future = executor.submit(_serve, payload, node.name, call_id)
+    if not isinstance(executor, ProcessPoolExecutor):
+        return future, None  # Its `cancel()` may succeed although the call is running.
+    if sys.version_info < (3, 12):
         # When a worker dies, Python 3.11's pool fails each pending call in turn. It crashes on
         # one that was cancelled, and the calls after that one would then wait for ever.
         vars(future)["set_exception"] = partial(_fail_unless_withdrawn, weakref.proxy(future))
-    return future
-
-
-def knows_what_started(executor: Executor) -> bool:
-    """Whether a successful `cancel()` proves that a call is not running. Dask's does not."""
-    return isinstance(executor, ProcessPoolExecutor)
+    return future, future.cancel
 
 
 def unpack(reply: _Reply) -> tuple[Any, float]:
