@@ -1,5 +1,6 @@
 """The two decorators. Both attach metadata and return the function they were given."""
 
+import weakref
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -10,6 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _EXECUTIONS = "__sdax_executions__"
 _SHUTDOWNS = "__sdax_shutdowns__"
+# By the `id` of what it releases, which a shutdown keeps alive. That function is left unchanged.
+_latest_shutdowns = weakref.WeakValueDictionary[int, Callable[..., Any]]()
 # The attributes under which Hamilton's decorators list themselves on a function.
 HAMILTON_STAGES = (
     "resolve",
@@ -159,6 +162,7 @@ def shutdown(
         refuse_hamilton_decorators(function)
         setattr(function, _SHUTDOWNS, (*shutdowns_of(function), declaration))
         vars(function)["resolve"] = [_NotANode()]
+        _latest_shutdowns[id(of)] = function
         return function
 
     return attach
@@ -172,6 +176,11 @@ def executions_of(function: object) -> tuple[ExecutionDeclaration, ...]:
 def shutdowns_of(function: object) -> tuple[ShutdownDeclaration, ...]:
     """The `@shutdown`s on a function; empty unless it is a shutdown."""
     return getattr(function, _SHUTDOWNS, ())
+
+
+def latest_shutdown_for(function: object) -> Callable[..., Any] | None:
+    """The last shutdown that was declared for this very function, in any module."""
+    return _latest_shutdowns.get(id(function))
 
 
 def refuse_hamilton_decorators(function: Callable[..., Any]) -> None:

@@ -11,6 +11,7 @@ from sdax_hamilton._hamilton.function_uses import Build, Member, apply_declarati
 from sdax_hamilton._hamilton.memoized_helpers import without_helpers
 from sdax_hamilton._hamilton.shutdowns import check_unused_shutdowns
 from sdax_hamilton._hamilton.signatures import CONTEXTS, Kind, split_marker
+from sdax_hamilton._hamilton.unmanaged_resources import refuse_unmanaged_resources
 from sdax_hamilton._wording import how_to_fake
 from sdax_hamilton.declarations import executions_of
 
@@ -39,6 +40,7 @@ def build_graph(
 
         add_materializers(nodes, config, materializers)
     admit_alternative_types(nodes)
+    refuse_unmanaged_resources(nodes)
     check_edges(nodes)
     # A key that is no name can only be meant for a decorator.
     return Graph(nodes, {key: value for key, value in config.items() if isinstance(key, str)})

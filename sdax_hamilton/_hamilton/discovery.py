@@ -12,6 +12,7 @@ from sdax_hamilton.declarations import (
     HAMILTON_STAGES,
     ShutdownDeclaration,
     executions_of,
+    latest_shutdown_for,
     shutdowns_of,
 )
 
@@ -55,7 +56,11 @@ class Sources:
             self._unclaimed[id(declared.declaration)] = declared
 
     def claim(self, function: Function) -> list[DeclaredShutdown]:
-        """A function's shutdowns: from the nearest sources with any, else from its own globals."""
+        """A function's shutdowns: from the nearest sources with any, else from its own globals.
+
+        Raises:
+            ValueError: It has one, but somewhere else.
+        """
         sources: Sources | None = self
         while sources:
             if found := sources._index.of(function, sources._given, self._claimed):
@@ -64,7 +69,10 @@ class Sources:
         namespace = globals_of(function)
         if id(namespace) not in self._namespaces:
             self._namespaces[id(namespace)] = _ShutdownIndex(_shutdowns_in(namespace))
-        return self._namespaces[id(namespace)].of(function, self._given, self._claimed)
+        found = self._namespaces[id(namespace)].of(function, self._given, self._claimed)
+        if not found:
+            _refuse_forgotten_shutdown(function)
+        return found
 
     def refuse_unclaimed_shutdowns(self) -> None:
         """Raise `ValueError` if a shutdown was given whose function was not."""
@@ -99,6 +107,18 @@ class _ShutdownIndex:
         claimed.update(id(r.declaration) for r in (*fresh, *stale))
         covered = {r.declaration.targets for r in fresh}
         return fresh + [r for r in stale if r.declaration.targets not in covered]
+
+
+def _refuse_forgotten_shutdown(function: Function) -> None:
+    for shutdown in filter(None, map(latest_shutdown_for, layers(function))):
+        # One that was deleted or replaced may not have been freed yet.
+        name = getattr(shutdown, "__qualname__", shutdown.__name__)
+        if "." in name or shutdowns_of(globals_of(shutdown).get(name)) == shutdowns_of(shutdown):
+            raise ValueError(
+                f"Function {function.__name__!r} is released by the shutdown {name!r} of module "
+                f"{shutdown.__module__!r}, which is not among the Driver's sources, so it would "
+                "never be released. Pass that module, or that function, to the Driver too."
+            )
 
 
 def _full_name(function: Function) -> tuple[object, str]:
