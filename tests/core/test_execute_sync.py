@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 import uvloop
@@ -73,3 +73,25 @@ async def test_a_plan_that_borrows_from_the_blocked_loop_is_refused():
         with pytest.raises(RuntimeError, match=r"borrows 'same'.*would block.*await plan"):
             plan.execute_sync()
         assert await plan.execute() == {"twice": 4}
+
+
+@pytest.mark.parametrize("others", [1, 2, 3])
+async def test_a_call_is_refused_only_if_the_blocked_loop_has_all_its_places(others):
+    started, go = asyncio.Event(), asyncio.Event()
+
+    @execution(concurrency=2)
+    async def call(waits: bool) -> bool:
+        if waits:
+            started.set()
+            await go.wait()
+        return waits
+
+    plan = Driver(call).prepare(["call"], errors="first")
+    runs = [asyncio.create_task(plan.execute(inputs={"waits": True})) for _ in range(others)]
+    await started.wait()
+    refused = pytest.raises(RuntimeError, match=r"wait for ever.*await plan")
+    with refused if others >= 2 else nullcontext():
+        assert plan.execute_sync(inputs={"waits": False}) == {"call": False}
+    go.set()
+    await asyncio.gather(*runs)
+    assert plan.execute_sync(inputs={"waits": False}) == {"call": False}

@@ -7,7 +7,9 @@ rate limiters on PyPI each belong to one loop, so they cannot serve.
 import asyncio
 import math
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+
+from sdax_hamilton._runtime.libraries.stdlib import running_loop_or_none
 
 _TIMER_SLACK = 0.002
 """Seconds by which a start may be early."""
@@ -90,7 +92,9 @@ class _Places:
     """A fair semaphore for tasks of any loop and thread."""
 
     def __init__(self, count: int) -> None:
-        self._free = count
+        self._free = self._count = count
+        self._takers = Counter[tuple[int, asyncio.AbstractEventLoop | None]]()
+        """How many calls have a place or wait for one, by their thread and loop."""
         self._line: OrderedDict[asyncio.Future[None], int] = OrderedDict()
         """Each waiter, with its thread."""
         # Garbage collection can end an abandoned call, which gives its place back, at a moment
@@ -99,6 +103,9 @@ class _Places:
 
     async def take(self) -> None:
         with self._lock:
+            if not self._free:
+                self._refuse_endless_wait()
+            self._takers[_here()] += 1
             if self._free:
                 self._free -= 1
                 return
@@ -110,10 +117,13 @@ class _Places:
             with self._lock:
                 if self._line.pop(turn, None) is None:
                     self.give_back()
+                else:
+                    self._forget_taker()
             raise
 
     def give_back(self) -> None:
         with self._lock:
+            self._forget_taker()
             while self._line:
                 turn, thread = self._line.popitem(last=False)
                 if turn.get_loop().is_closed():
@@ -124,6 +134,30 @@ class _Places:
                     turn.get_loop().call_soon_threadsafe(_grant, turn)
                 return
             self._free += 1
+
+    def _forget_taker(self) -> None:
+        here = _here()
+        self._takers[here] -= 1
+        if self._takers[here] <= 0:
+            del self._takers[here]
+
+    def _refuse_endless_wait(self) -> None:
+        # Another running loop on this very thread is one that `execute_sync` has set aside.
+        this_thread, this_loop = _here()
+        blocked = sum(
+            count
+            for (thread, loop), count in list(self._takers.items())
+            if thread == this_thread and loop and loop is not this_loop and loop.is_running()
+        )
+        if blocked >= self._count:
+            raise RuntimeError(
+                "This call would wait for ever: its `concurrency` or `rate` is taken up by calls "
+                "on the event loop that execute_sync() is blocking. Use `await plan.execute(...)`."
+            )
+
+
+def _here() -> tuple[int, asyncio.AbstractEventLoop | None]:
+    return threading.get_ident(), running_loop_or_none()
 
 
 def _grant(turn: asyncio.Future[None]) -> None:
