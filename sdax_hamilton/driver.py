@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._calls import Calls
 from sdax_hamilton._graph.fakes import with_fakes
+from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.overlap import lost_overlap
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
@@ -30,6 +31,8 @@ from sdax_hamilton.scope import Scope
 if TYPE_CHECKING:
     import graphviz
 
+    from sdax_hamilton._hooks import Hooks
+
 
 class Driver:
     """A typed graph of Hamilton functions, with the ownership of their resources.
@@ -45,6 +48,8 @@ class Driver:
         executors: Names for `@execution(executor=...)`. You start and stop them.
         observers: Each is called with every [event][sdax_hamilton.events] of every run. One that
             raises is logged, and changes nothing.
+        adapters: Hamilton's lifecycle hooks, sync or async, its validators, and one result
+            builder, whose result `execute` then returns in place of a dict.
 
     Raises:
         TypeError: A declaration is badly typed.
@@ -59,6 +64,7 @@ class Driver:
         allow_module_overrides: bool = False,
         executors: Mapping[str, Executor] | None = None,
         observers: Iterable[Observer] = (),
+        adapters: Iterable[object] = (),
     ) -> None:
         self._executors = _checked_executors(_as_dict("executors", executors))
         self._quotas = Quotas()
@@ -70,6 +76,7 @@ class Driver:
             materializers=tuple(materializers),
             allow_module_overrides=allow_module_overrides,
         )
+        self._hooks = _hooks_of(adapters, self._graph, sources)
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -126,7 +133,8 @@ class Driver:
         check_selection(selection)
         for warning in lost_overlap(selection, selection.top):
             warnings.warn(warning, stacklevel=2)
-        return PreparedPlan(
+        make_plan = self._hooks.plan if self._hooks else PreparedPlan
+        return make_plan(
             self._graph,
             Setting(
                 selection,
@@ -225,6 +233,7 @@ class Driver:
         driver._fakes = {**self._fakes, **fakes}
         driver._graph = with_fakes(self._graph, fakes)
         driver._calls = Calls(driver._graph)
+        driver._hooks = self._hooks and self._hooks.for_graph(driver._graph)
         return driver
 
 
@@ -253,6 +262,16 @@ def _checked_observers(observers: Iterable[Observer]) -> tuple[Observer, ...]:
         if not callable(observer) or inspect.iscoroutinefunction(observer):
             raise TypeError(f"An observer must be a sync function of one event, not {observer!r}.")
     return observers
+
+
+def _hooks_of(adapters: object, graph: Graph, sources: Iterable[object]) -> "Hooks | None":
+    if not isinstance(adapters, Iterable):
+        raise TypeError("adapters must be a collection. Write adapters=[adapter].")
+    if not (given := tuple(adapters)):
+        return None
+    from sdax_hamilton._hooks import Hooks
+
+    return Hooks(given, graph, sources)
 
 
 def _lender(within: object) -> PlanRun | None:

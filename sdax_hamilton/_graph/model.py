@@ -82,6 +82,8 @@ class Node:
     role: Role = "function"
     origin: Function | None = None
     """The user's function that the node came from, for its source and its identity."""
+    hamilton_node: Any = None
+    """What Hamilton's decorators made, if it had any. Hooks are shown its tags and types."""
 
 
 @dataclass(frozen=True, slots=True)

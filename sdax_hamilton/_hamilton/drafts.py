@@ -94,6 +94,7 @@ def finish(draft: Draft) -> Node:
         alternative_type=draft.alternative_type,
         role=draft.role,
         origin=draft.origin,
+        hamilton_node=made,
     )
     if call is not None:
         node.function = call.function

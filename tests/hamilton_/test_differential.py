@@ -3,6 +3,8 @@
 import logging
 
 import pytest
+from hamilton.driver import Builder
+from hamilton.lifecycle import GraphConstructionHook
 
 from sdax_hamilton import Driver
 from tests.hamilton_.catalogue import CONFIG, DECORATORS, INPUTS, dataflow, mounted, shape_for
@@ -49,3 +51,19 @@ def test_each_pair_that_hamilton_allows(upper, caplog):
             assert len(module.CALLS) == len(original.CALLS), (lower, form)
         compared += 1
     assert compared >= 10
+
+
+class KeepsTheGraph(GraphConstructionHook):
+    def run_after_graph_construction(self, *, graph, **_):
+        self.nodes = {
+            node.name: node.as_dict() | {"is_input": node.is_external_input} for node in graph.nodes
+        }
+
+
+@pytest.mark.parametrize("name", DECORATORS)
+@pytest.mark.parametrize("place", [lambda module: module, mounted], ids=["top", "subdag"])
+def test_hooks_are_shown_the_same_graph(name, place):
+    module, shown, expected = place(dataflow([name])), KeepsTheGraph(), KeepsTheGraph()
+    Driver(module, config=CONFIG, adapters=[shown])
+    Builder().with_modules(module).with_config(CONFIG).with_adapters(expected).build()
+    assert shown.nodes == expected.nodes

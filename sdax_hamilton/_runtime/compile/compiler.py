@@ -42,6 +42,7 @@ class Setting:
     quotas: Quotas
     keeps_going: bool = False
     added_layers: Sequence[Layer] = ()
+    added_layers_wait: bool = False
 
 
 def compile_plan(setting: Setting) -> Program:
@@ -91,6 +92,7 @@ class _Compiler:
         paths = {n: self._call_path(unit, tolerance.get(n, ())) for n, unit in level.units.items()}
         retrying = {name for name, path in paths.items() if path.step.node.policy.retries}
         suspending = {name for name, path in paths.items() if _may_suspend(path.step)}
+        suspending = set(paths) if self._setting.added_layers_wait else suspending
         suspending = retrying if in_order else suspending
         groups = fuse(level.depends, suspending, retrying)
         kept = {*results, *level.resources, *selection.exclusive}
