@@ -40,6 +40,7 @@ nav:
       - services.md
       - executors.md
       - observing.md
+      - adapters.md
   - Reference:
       - api.md
       - coming-from-hamilton.md

@@ -6,6 +6,7 @@ from typing import Any
 
 from sdax_hamilton._graph.model import Graph, Need, Node
 from sdax_hamilton._graph.selection import select
+from sdax_hamilton._policy import Policy
 from sdax_hamilton._wording import did_you_mean
 
 
@@ -27,9 +28,9 @@ def with_fakes(graph: Graph, values: Mapping[str, object]) -> Graph:
 
 def _fake(name: str, value: object, graph: Graph) -> Node:
     real = graph.nodes.get(name)
+    selection = select(graph, [name] if real else _consumers(name, graph)[:1])
     # A node of a fan-out must stay in it, or its collectors would have nothing to collect.
-    nesting = select(graph, [name]).nesting.get(name, ()) if real else ()
-    sources = [source for source in nesting if source != name]
+    sources = [source for source in selection.nesting.get(name, ()) if source != name]
     return Node(
         name=name,
         type=Any,
@@ -38,8 +39,14 @@ def _fake(name: str, value: object, graph: Graph) -> Node:
         label=real.label if real else name,
         module=real.module if real else "",
         fans_out=bool(real and real.fans_out),
+        # Calls take turns on it as they would on the real one, since it may be a connection too.
+        policy=Policy(exclusive=name in selection.exclusive),
         role="generated",
     )
+
+
+def _consumers(name: str, graph: Graph) -> list[str]:
+    return [node.name for node in graph.nodes.values() if any(n.source == name for n in node.needs)]
 
 
 def _is_part_of(name: str, fakes: Collection[str], nodes: Mapping[str, Node]) -> bool:

@@ -113,3 +113,28 @@ def test_mistakes_name_their_fix():
 def test_every_refusal_to_replace_a_resource_names_faked(attempt):
     with pytest.raises(ValueError, match=r"testing\.faked\(driver, db=\.\.\.\)"):
         attempt(build(PLAIN_SHOP))
+
+
+@pytest.mark.parametrize("db", ["", "@contextlib.contextmanager\ndef db() -> Iterator[Db]: yield"])
+async def test_calls_take_turns_on_the_fake_of_a_connection(db):
+    module = build(f"""
+from sqlite3 import Connection as Db
+{db}
+async def _use():
+    LOG.append("in")
+    await asyncio.sleep(0.001)
+    LOG.append("out")
+async def a(db: Db) -> None: await _use()
+async def b(db: Db) -> None: await _use()
+""")
+    await faked(Driver(module), db=Mock()).execute(["a", "b"])
+    assert module.LOG == ["in", "out"] * 2
+
+
+async def test_the_fake_of_a_stream_is_not_closed():
+    module = build("""
+        def rows() -> Iterator[int]: yield 0
+        def first(rows: Iterator[int]) -> int: return next(rows)
+    """)
+    driver = faked(Driver(module), rows=(n for n in (1, 2)))
+    assert [(await driver.execute(["first"]))["first"] for _ in range(2)] == [1, 2]

@@ -231,7 +231,7 @@ async def test_a_hook_that_raises_fails_the_run_and_leaks_nothing(how, hook):
         await use(Driver(module, adapters=[recorder]), how, ["size"])
     assert getattr(caught.value, "exceptions", [caught.value])[0].args == (hook,)
     ending = "committed" if (how, hook) == ("execute", "end") else "rolled back"
-    assert module.LOG == ([] if hook in ("start", "before db") else ["acquired", ending])
+    assert ([] if hook in ("start", "before db") else ["acquired", ending]) == module.LOG
     assert len(recorder.of("end")) == (hook != "start")
 
 

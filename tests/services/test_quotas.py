@@ -172,3 +172,21 @@ def test_a_function_with_a_limit_that_is_in_use_can_be_pickled():
 def test_bad_arguments(make, words):
     with pytest.raises(ValueError, match=words):
         make()
+
+
+def test_the_retry_after_of_a_stream_pauses_the_others():
+    starts, limit = [], Limit()
+    flow = build(
+        """
+        @execution(limit=LIMIT)
+        async def stream() -> AsyncIterator[int]:
+            raise ERROR
+            yield
+        async def read(stream: AsyncIterator[int]) -> int: return await anext(stream)
+        """,
+        LIMIT=limit,
+        ERROR=too_many_requests(30),
+    )
+    other = Driver(recording("other", starts, limit=limit))
+    together(Driver(flow).execute(["read"]), after(1, other.execute(["other"])))
+    assert starts == [30]

@@ -7,6 +7,7 @@ from typing import Any
 
 from sdax_hamilton._graph.model import Function, Node
 from sdax_hamilton._runtime.call.limits import Limits
+from sdax_hamilton._runtime.call.quotas import pause_if_told
 from sdax_hamilton._runtime.call.retries import retry_wait
 from sdax_hamilton._runtime.call.timeouts import END, call_within, next_element
 from sdax_hamilton._runtime.libraries.sdax_ import Backoff
@@ -36,6 +37,7 @@ def governed(node: Node, function: Function, limits: Limits | None) -> Function:
                     break
                 except Exception as error:
                     wait = retry_wait(policy, f"node {name!r}", number, error)
+                    pause_if_told(node, error, wait)
                     if wait is None or pacer is None:
                         raise
                 await attempt.aclose()

@@ -39,25 +39,25 @@ class Quotas:
 
 def heed_retry_after(step: Step) -> Around | None:
     """The layer that pauses all who share the node's `Limit` when one is told to wait."""
-    if step.node.policy.limit is None:
-        return None
-    shared = _limits_of(step.node.policy.limit)
+    return _heed_retry_after if step.node.policy.limit else None
 
-    async def pause_if_told(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
-        name = step.node.name
-        try:
-            return await inner(run, arguments)
-        except BaseException as error:
-            if isinstance(error, Again):
-                seconds = max(error.wait, retry_after(run.earlier_attempts(name)[-1]))
-            else:
-                seconds = retry_after(error)
-            if seconds:
-                _log.warning("Node %r was told to wait: its Limit pauses for %g s.", name, seconds)
-                shared.pause(seconds)
-            raise
 
-    return pause_if_told
+def pause_if_told(node: Node, error: BaseException, wait: float | None = None) -> None:
+    """Pause the node's `Limit` for the error's `Retry-After`, or the `wait` of its `retry_if`."""
+    if node.policy.limit and (seconds := max(wait or 0, retry_after(error))):
+        _log.warning("Node %r was told to wait: its Limit pauses for %g s.", node.name, seconds)
+        _limits_of(node.policy.limit).pause(seconds)
+
+
+async def _heed_retry_after(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    try:
+        return await inner(run, arguments)
+    except Again as again:
+        pause_if_told(step.node, run.earlier_attempts(step.node.name)[-1], again.wait)
+        raise
+    except Exception as error:
+        pause_if_told(step.node, error)
+        raise
 
 
 def _limits_of(limit: Limit) -> Limits:
