@@ -41,6 +41,7 @@ def _fake(name: str, value: object, graph: Graph) -> Node:
         fans_out=bool(real and real.fans_out),
         # Calls take turns on it as they would on the real one, since it may be a connection too.
         policy=Policy(exclusive=name in selection.exclusive),
+        is_fake=True,
         role="generated",
     )
 

@@ -79,6 +79,7 @@ class Node:
     projects: str | None = None
     """The need that this node passes on or takes a part of, and so borrows if it is a resource."""
     fans_out: bool = False
+    is_fake: bool = False
     role: Role = "function"
     origin: Function | None = None
     """The user's function that the node came from, for its source and its identity."""

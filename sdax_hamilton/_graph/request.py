@@ -133,7 +133,7 @@ def _check_shared_limits(selection: Selection) -> None:
 
 def _check_policy(node: Node) -> None:
     policy = node.policy
-    if node.cleanup is None and (policy.release or policy.exclusive is not None):
+    if not (node.cleanup or node.is_fake) and (policy.release or policy.exclusive is not None):
         raise ValueError(
             f"Node {node.label!r} has {'release' if policy.release else 'exclusive'}=, but is no "
             "resource. Make it a context manager, give it a shutdown, or remove that argument."
