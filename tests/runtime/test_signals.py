@@ -78,9 +78,12 @@ def test_termination_rolls_back_and_then_ends_the_process(start, tmp_path, numbe
     assert way == "beside a thread" or job.stderr.read() == ""
 
 
-@pytest.mark.parametrize("number", [SIGTERM, SIGINT])
-def test_a_short_acquisition_is_not_broken_off(number):
+@pytest.mark.parametrize(
+    ("number", "status"), [(SIGTERM, -SIGTERM), (SIGINT, -SIGINT), (SIGHUP, 1)]
+)
+def test_a_short_acquisition_is_not_broken_off(number, status):
     done = run_script(f"""
+        signal.signal(signal.SIGHUP, lambda *_: 1 / 0)
         @contextlib.contextmanager
         def careless(held: int) -> int:
             signal.raise_signal({number})
@@ -91,7 +94,7 @@ def test_a_short_acquisition_is_not_broken_off(number):
         def user(careless: int) -> None: ...
         plan_of(user, careless).execute_sync()
     """)
-    assert (done.returncode, done.stdout) == (-number, "acquired\nreleased\n")
+    assert (done.returncode, done.stdout) == (status, "acquired\nreleased\n")
 
 
 def test_an_acquisition_that_stays_blocked_is_broken_off():

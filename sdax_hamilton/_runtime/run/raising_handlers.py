@@ -20,6 +20,7 @@ from sdax_hamilton._runtime.libraries.stdlib import raw_signal
 from sdax_hamilton._runtime.run import live
 from sdax_hamilton._runtime.run.breaking_in import NUDGE, PATIENCE, BreakIn, may_raise_in
 from sdax_hamilton._runtime.run.plan_run import PlanRun
+from sdax_hamilton._runtime.run.tasks import is_in_a_holder
 from sdax_hamilton.errors import serials
 
 _SIGNALS = [int(number) for number in signal.valid_signals() if number != NUDGE]
@@ -89,8 +90,10 @@ class Guard:
         try:
             handler(number, frame)
         except BaseException as raised:
-            # An ordinary exception, like an alarm's, is the node's to catch or to fail with.
-            if isinstance(raised, Exception) and frame and may_raise_in(frame):
+            # An ordinary exception, like an alarm's, is the node's to catch or to fail with. But
+            # an acquisition would lose what it has allocated.
+            in_plain_node = frame and may_raise_in(frame) and not is_in_a_holder()
+            if isinstance(raised, Exception) and in_plain_node:
                 raise
             error = raised
         else:
