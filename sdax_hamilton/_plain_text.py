@@ -1,6 +1,9 @@
 """Makes users' text short and printable, whatever is in it."""
 
+import sys
+
 SHORT = 200
+_PLAIN_MARKS = str.maketrans("✗✓●○⊘█░▒─◆⋯", "x+*o-#.=-*~")
 
 
 def one_line(text: str, most: int = SHORT) -> str:
@@ -17,6 +20,16 @@ def elided(name: str, most: int = 64) -> str:
         return one_line(name)
     tail = most // 3
     return one_line(f"{name[: most - tail - 1]}…{name[-tail:]}")
+
+
+def for_any_stream(text: str) -> str:
+    """Text that `print` can write on Windows too, where files and pipes are seldom UTF-8.
+
+    Our marks become ASCII, since the stream cannot be known. What else standard output cannot
+    encode is escaped, as Python does for a traceback.
+    """
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.translate(_PLAIN_MARKS).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def message_of(subject: object) -> str:

@@ -17,7 +17,7 @@ from sdax_hamilton._graph.overlap import lost_overlap
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import select
 from sdax_hamilton._hamilton.build import build_graph
-from sdax_hamilton._runtime.call.executors import THREAD
+from sdax_hamilton._runtime.call.executors import THREAD, shares_memory
 from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.compile.compiler import Setting
 from sdax_hamilton._runtime.run.lending import Loan, on_offer
@@ -250,6 +250,11 @@ def _checked_executors(executors: dict[str, Any]) -> dict[str, Executor]:
             raise TypeError(
                 f"Executor {name!r} must be a concurrent.futures.{expected.__name__}, not a "
                 f"{type(executor).__name__}. For Dask, pass client.get_executor()."
+            )
+        if name == THREAD and not shares_memory(executor):
+            raise TypeError(
+                f"Executor {name!r} must run calls in this interpreter, which a "
+                f"{type(executor).__name__} does not. Give it another name."
             )
     return executors
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from opentelemetry import context, trace
 
 from sdax_hamilton import events
+from sdax_hamilton._plain_text import message_of
 
 __all__ = ["Tracing"]
 
@@ -96,12 +97,17 @@ def _outcome_of(error: BaseException | None) -> events.Outcome:
     return "cancelled" if isinstance(error, asyncio.CancelledError) else "failed"
 
 
+def _qualified_name(kind: type) -> str:
+    """As OpenTelemetry's own `exception.type` has it."""
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+
+
 def _end(span: trace.Span, outcome: events.Outcome, error: BaseException | None) -> None:
     span.set_attributes(_prefixed({"outcome": outcome}))
     try:
         if error is not None and outcome != "cancelled":
-            span.set_attribute("error.type", type(error).__qualname__)
-            span.set_status(trace.StatusCode.ERROR, type(error).__qualname__)
+            span.set_attribute("error.type", _qualified_name(type(error)))
+            span.set_status(trace.StatusCode.ERROR, message_of(error))
             span.record_exception(error)
     finally:
         span.end()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from sdax_hamilton._plain_text import for_any_stream
 from sdax_hamilton._render.failures import report_html, report_text
 from sdax_hamilton._render.style import exportable
 from sdax_hamilton._render.tracebacks import cancellation_behind, chained
@@ -31,6 +32,9 @@ class FailureTree:
 
     def __repr__(self) -> str:
         return report_text(self._report)
+
+    def __str__(self) -> str:
+        return for_any_stream(repr(self))
 
     def _repr_html_(self) -> str:
         return exportable(report_html(self._report), repr(self))

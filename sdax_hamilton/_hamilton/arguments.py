@@ -31,4 +31,8 @@ def arguments_of(
                 arguments[parameter.name][parameter.member] = value
             else:
                 arguments[parameter.name] = value
+    for key in node.input_types.keys() - inputs.keys():
+        # One of these may have no default of its own, and be using the other's.
+        if len(sharing := parameters_behind(node, key)) > 1:
+            arguments.update((each.name, each.default) for each in sharing)
     return arguments

@@ -88,7 +88,7 @@ def rebind(
 def parameterized(before: HamiltonNode, after: HamiltonNode, bindings: Mapping[str, Any]) -> Any:
     """Repair a node that `parameterize` made, which raises `KeyError` for an absent source."""
     behind = {key: parameters_behind(before, key) for key in before.input_types}
-    inputs = rebind(after.name, behind, bindings)
+    inputs = rebind(after.name, _with_lent_defaults(behind, bindings), bindings)
     sources = {getattr(binding, "source", None) for binding in bindings.values()}
     defaults = {
         key: entry.parameters[0].default
@@ -99,6 +99,24 @@ def parameterized(before: HamiltonNode, after: HamiltonNode, bindings: Mapping[s
     }
     call = functools.partial(after.callable, **defaults) if defaults else after.callable
     return after.copy_with(input_types=inputs, callabl=call)
+
+
+def _with_lent_defaults(
+    behind: Mapping[str, tuple[Parameter, ...]], bindings: Mapping[str, Any]
+) -> dict[str, tuple[Parameter, ...]]:
+    """With `left=source("shared")`, the default of the function's own `shared` serves both."""
+
+    def with_default(bound: Parameter, fed_by: str) -> Parameter:
+        for own in () if fed_by in bindings else behind.get(fed_by, ()):
+            can_lend = own.need.optional and own.default is not _UNKNOWN_DEFAULT
+            if can_lend and not bound.need.optional and compile_check(bound.hint).fits(own.default):
+                return parameter(bound.name, bound.hint, own.default)
+        return bound
+
+    return {
+        key: tuple(with_default(p, getattr(bindings.get(key), "source", "")) for p in parameters)
+        for key, parameters in behind.items()
+    }
 
 
 def check_literal(node: str, bound: Parameter, literal: object) -> None:

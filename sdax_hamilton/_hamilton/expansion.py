@@ -220,7 +220,11 @@ class _Expansion:
             yield from _Expansion(function, build).run()
 
     def _config_for(self, decorator: Any) -> dict[str, Any]:
-        return dict(base.filter_config(self._config, decorator))
+        config = dict(base.filter_config(self._config, decorator))
+        # These name their key in `require_config`, but Hamilton asks `required_config`.
+        if isinstance(decorator, modifiers.dynamic_transform):
+            config |= {k: self._config[k] for k in decorator.require_config() if k in self._config}
+        return config
 
 
 def _with_set_lookup(decorator: Any) -> Any:

@@ -18,7 +18,9 @@ from sdax_hamilton._render.style import exportable, panel, tag
 from sdax_hamilton._render.viewpoint import Viewpoint
 
 _LAYOUT = """\
-import sys, pygraphviz
+import sys
+sys.path[:] = sys.argv[3:]
+import pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
 """
@@ -33,12 +35,18 @@ def lay_out(source: str, format: str, engine: str = "dot") -> bytes:
     In this one it would hold the GIL throughout, which stalls every run and the stop button, and
     its font library would print warnings into the cell.
     """
-    command = [sys.executable, "-P", "-c", _LAYOUT, engine, format]
+    # Some notebook hosts install packages into a folder that only `sys.path` knows of.
+    command = [sys.executable, "-P", "-c", _LAYOUT, engine, format, *_import_path()]
     done = subprocess.run(command, input=source.encode(), capture_output=True)
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise RuntimeError(f"Graphviz could not draw {format!r} (exit {done.returncode}): {reason}")
     return done.stdout
+
+
+def _import_path() -> list[str]:
+    """Without the working folder, where a user's `random.py` would hide the standard one."""
+    return [str(each) for each in sys.path if Path(each).resolve() != Path.cwd()]
 
 
 def image_html(svg: str, description: str) -> Markup:

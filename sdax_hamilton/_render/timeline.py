@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from markupsafe import Markup
 
 from sdax_hamilton._history import History
-from sdax_hamilton._plain_text import SHORT, elided, one_line
+from sdax_hamilton._plain_text import SHORT, elided, for_any_stream, one_line
 from sdax_hamilton._render import attempts, style
 from sdax_hamilton._render.chart import Chart
 from sdax_hamilton._render.lanes import Lane, busy_seconds, lanes
@@ -56,6 +56,9 @@ class Timeline:
         if self._troubles:
             lines += ["", as_text(self._troubles)]
         return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return for_any_stream(repr(self))
 
     def _repr_html_(self) -> Markup:
         return style.exportable(self.html(), repr(self))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from sdax_hamilton._plain_text import for_any_stream
 from sdax_hamilton._render.drill import report_html, report_text
 from sdax_hamilton._render.picture import shutdown_name
 from sdax_hamilton._runtime.call.step import Arguments, Call, Step
@@ -59,6 +60,9 @@ class CleanupReport:
 
     def __repr__(self) -> str:
         return report_text(self)
+
+    def __str__(self) -> str:
+        return for_any_stream(repr(self))
 
     def _repr_html_(self) -> str:
         return report_html(self)

@@ -171,7 +171,7 @@ async def test_records_events_and_trees_tell_how_each_resource_was_released():
         ("refused", False, False),
         ("good", False, True),
     ]
-    assert "✓ Released as a success: good" in str(failure_tree(closing.value))
-    assert str(failure_tree(opening.value)).endswith(
+    assert "✓ Released as a success: good" in repr(failure_tree(closing.value))
+    assert repr(failure_tree(opening.value)).endswith(
         "⊘ Released: good (not as a success)\n○ Never acquired: refused"
     )

@@ -323,7 +323,7 @@ async def test_the_tree_accounts_for_the_resources_of_every_item():
     """
     with pytest.raises(ExceptionGroup) as caught:
         await fan(source, ["book"])[1].execute()
-    assert str(failure_tree(caught.value)).splitlines()[-2:] == [
+    assert repr(failure_tree(caught.value)).splitlines()[-2:] == [
         "✓ Released as a success: file of 3 other items, spool of 8 other items",
         "⊘ Released: file[3] (not as a success)",
     ]

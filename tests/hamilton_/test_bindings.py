@@ -2,7 +2,7 @@
 
 import pytest
 
-from sdax_hamilton import Driver
+from sdax_hamilton import Driver, failure_tree
 from tests.hamilton_.stock import assert_same, flow, run
 
 BOUND = {
@@ -107,3 +107,36 @@ def test_two_functions_may_have_different_defaults_for_one_input():
 def test_a_default_of_none_admits_none(decorator):
     m = flow(f"{decorator}\ndef f(n: int = None) -> str: return str(n)")
     assert run(m, ["f"]) == run(m, ["f"], n=None, m=None) == {"f": "None"}
+
+
+async def test_a_source_takes_the_default_of_the_functions_own_parameter_of_that_name():
+    source = "@inject(left=source('shared'))\ndef f(left: int, shared: {}) -> float: return {}"
+    driver = Driver(flow(source.format("int = 2", "left + shared")))
+    assert await driver.execute(["f"]) == {"f": 4}
+    assert await driver.execute(["f"], inputs={"shared": 5}) == {"f": 10}
+
+    with pytest.raises(ExceptionGroup) as caught:
+        await Driver(flow(source.format("int = 0", "1 / left"))).execute(["f"])
+    assert failure_tree(caught.value).failures[0].inputs == {"left": 0, "shared": 0}
+
+    unfit = Driver(flow(source.format("int | None = None", "left")))
+    assert "shared" in unfit.prepare(["f"]).required_inputs
+
+
+async def test_a_failures_inputs_go_by_parameter_through_subdags_and_pipes():
+    driver = Driver(
+        flow("""
+        def _divide(x: int, by: int, also: dict[str, int]) -> int: return x // by
+        @inject(by=value(0), also=group(k=source("x")))
+        def _inner(x: int, by: int, also: dict[str, int]) -> int: return x // by
+        _inner.__name__ = "inner"
+        @subdag(_inner, inputs={"x": source("n")})
+        def mounted(inner: int) -> int: return inner
+        @pipe_input(step(_divide, by=value(0), also=value({"k": 7})))
+        def piped(n: int) -> int: return n
+        """)
+    )
+    for output in ("mounted", "piped"):
+        with pytest.raises(ExceptionGroup) as caught:
+            await driver.execute([output], inputs={"n": 7})
+        assert failure_tree(caught.value).failures[0].inputs == {"x": 7, "by": 0, "also": {"k": 7}}

@@ -296,3 +296,29 @@ def test_an_adapter_is_chosen_by_the_narrowest_type_of_an_input(first, second, t
     saving.prepare(["saved"]).execute_sync(inputs={"x": {"k": 1}})
     loading = Driver(m, materializers=[from_.json(target="x", path=str(path))])
     assert loading.prepare(["a", "x"]).execute_sync() == {"a": 1, "x": {"k": 1}}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("decorator", ["model", "dynamic_transform"])
+def test_a_model_takes_its_settings_from_config_and_is_built_once(decorator):
+    module = flow(f"""
+        from hamilton import models
+        BUILT = []
+        class Scaled(models.BaseModel):
+            def __init__(self, settings, name):
+                super().__init__(settings, name)
+                BUILT.append(settings)
+            def get_dependents(self): return ["column"]
+            def predict(self, column): return column * self.config_parameters
+        def column() -> pd.Series: return pd.Series([1, 2])
+        @tag(kind="model")
+        @{decorator}(Scaled, "factor")
+        def scaled() -> pd.Series: pass
+    """)
+    driver = Driver(module, config={"factor": 3})
+
+    for _ in range(2):
+        assert list(driver.prepare(["scaled"]).execute_sync()["scaled"]) == [3, 6]
+    assert module.BUILT == [3]
+    with pytest.raises(ValueError, match="factor"):
+        Driver(module)

@@ -66,3 +66,12 @@ def test_a_shutdown_leaves_static_tables(own_kernel):
     own_kernel.until(lambda: cell.is_static)
 
     assert "aborted" in cell.text
+
+
+def test_a_cell_can_shut_its_kernel_down(own_kernel):
+    own_kernel.run(CHILD)
+
+    own_kernel.start("get_ipython().kernel.do_shutdown(True)")
+    own_kernel.until(lambda: not own_kernel.is_alive)
+
+    assert (own_kernel.folder / "ended").read_text() == "CancelledError 0"

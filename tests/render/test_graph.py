@@ -1,5 +1,7 @@
 import random
 import re
+import sys
+import venv
 
 import graphviz
 import pytest
@@ -306,3 +308,15 @@ def test_a_sanitised_export_says_how_to_get_the_picture(plan):
     assert page.tags[0] == "a"
     assert ("class", "anchor-link") in page.attributes
     assert page.text.endswith('untick "Sanitize HTML output" in the dialog.')
+
+
+def test_layout_finds_a_graphviz_that_only_sys_path_knows_of(tmp_path, monkeypatch):
+    venv.create(tmp_path / "bare", symlinks=True)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "bare" / "bin" / "python"))
+    (tmp_path / "pygraphviz.py").write_text("raise SystemExit('This is the working folder.')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend("")
+
+    def one() -> int: ...
+
+    assert b"<svg" in Driver(one).visualize().pipe(format="svg")

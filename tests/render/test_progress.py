@@ -158,7 +158,7 @@ async def test_the_timeline_has_attempts_waits_holds_and_the_critical_path():
     flow.may_close.set()
     scope = await Driver(flow).prepare(["total"]).open()
     await scope.aclose()
-    lines = str(scope.timeline()).splitlines()[1:5]
+    lines = repr(scope.timeline()).splitlines()[1:5]
     lanes = {line[2:].split()[0]: line for line in lines}
     assert {name for name, line in lanes.items() if line[0] == "◆"} == {"db", "flaky", "total"}
     assert "~" in lanes["flaky"]
@@ -177,7 +177,7 @@ def test_a_long_idle_time_does_not_hide_the_run():
     history = one_node()
     history.record(events.AttemptStarted(1, 0.0, (), "f", 1))
     history.record(events.AttemptEnded(1, 0.05, (), "f", 1, "succeeded", None))
-    text = str(timeline(history, 3700.0))
+    text = repr(timeline(history, 3700.0))
     assert "█" * 50 in text
     assert "Idle time cut short: 1 h 1 min" in text
 

@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import io
 
 import pytest
 from IPython.lib.pretty import pretty
@@ -46,7 +48,7 @@ async def no_sales(db):
 
 async def test_one_error_reads_in_about_ten_lines():
     tree = failure_tree(await raised_by(run(no_sales)))
-    lines = [line.strip() for line in str(tree).splitlines()]
+    lines = [line.strip() for line in repr(tree).splitlines()]
     assert [line for line in lines if ".py:" not in line] == [
         "✗ ValueError in `revenue`",
         "Run",
@@ -62,7 +64,7 @@ async def test_one_error_reads_in_about_ten_lines():
         "✓ Finished: count, in failure_tree(e).results",
     ]
     assert [line.split()[-1] for line in lines if ".py:" in line] == ["revenue", "no_sales"]
-    assert pretty(tree) == str(tree)
+    assert pretty(tree) == repr(tree)
 
 
 async def test_values_are_there_to_ask_for_but_never_shown():
@@ -197,3 +199,19 @@ def test_many_unlike_failures_and_deep_recursion_stay_short():
     text = str(failure_tree(group))
     assert "992 more failures" in text
     assert len(text.splitlines()) < 45
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+async def test_it_prints_on_a_stream_that_is_not_utf_8(encoding):
+    async def foreign(db):
+        raise ValueError("no 売上")
+
+    plain, other = [failure_tree(await raised_by(run(work))) for work in (no_sales, foreign)]
+    stream = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+
+    print(plain, file=stream)
+    with contextlib.redirect_stdout(stream):
+        print(other)
+
+    assert b"no sales" in stream.buffer.getvalue()
+    assert rb"no \u58f2\u4e0a" in stream.buffer.getvalue()

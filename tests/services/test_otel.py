@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import sqlite3
 import weakref
 
 import pytest
@@ -184,3 +185,15 @@ async def test_nothing_is_kept_after_a_run(spans):
     gc.collect()
     assert spans.started
     assert [span() for span in spans.started if span()] == []
+
+
+async def test_an_error_has_its_qualified_type_and_its_message(spans):
+    def query() -> int:
+        raise sqlite3.OperationalError("locked")
+
+    with pytest.raises(ExceptionGroup):
+        await Driver(query, observers=[spans.tracing]).execute(["query"])
+
+    (span,) = spans.named("attempt query")
+    assert span.attributes["error.type"] == "sqlite3.OperationalError"
+    assert span.status.description == "locked"

@@ -10,9 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from IPython.core.async_helpers import get_asyncio_loop
-
-from sdax_hamilton._notebook.kernel import cells, uncaught
+from sdax_hamilton._notebook.kernel import cells, ipython_internals, uncaught
 from sdax_hamilton._notebook.kernel.method_hooks import Undo, result_of, wrap
 from sdax_hamilton._notebook.kernel.stop_button import on_interrupt
 from sdax_hamilton._notebook.widget import markup
@@ -26,7 +24,7 @@ _under_way: set["asyncio.Task[None]"] = set()
 def abort(runs: Sequence[RunView], reason: str, remark: str = "") -> None:
     """Abort the runs, say so, and show what fails. In a kernel, that ends after this returns."""
     work = partial(_abort_and_tell, runs, reason, remark)
-    loop = get_asyncio_loop()  # type: ignore[no-untyped-call]
+    loop = ipython_internals.loop_of_cells()
     if loop.is_running():
         task = loop.create_task(work())
         _under_way.add(task)
@@ -49,7 +47,7 @@ def abort_before_reruns(shell: Any, after_waiting: Callable[[], object]) -> Undo
         _abort_left_open(raw_cell, kwargs)
         return original(raw_cell, *args, **kwargs)
 
-    if hasattr(shell, "kernel"):
+    if hasattr(getattr(shell, "kernel", None), "do_execute"):
         return wrap(shell.kernel, "do_execute", execute)
     return wrap(shell, "run_cell", run_cell)
 

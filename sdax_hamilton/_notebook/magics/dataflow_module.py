@@ -12,8 +12,10 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
+import IPython
 from IPython.core.error import UsageError
 
+from sdax_hamilton._notebook.kernel import ipython_internals
 from sdax_hamilton._notebook.magics.dataflow_cells import (
     Part,
     Program,
@@ -57,6 +59,7 @@ def read_cell(shell: Any, line: str, source: str, cell_id: str | None) -> Part:
     number = number or shell.execution_count
     text = f"# %%dataflow {line}\n{source}"
     filename = shell.compile.cache(text, number, raw_code=text)
+    ipython_internals.cell_numbers(shell)[filename] = number
     statements = ast.parse(text, filename).body
     return Part(cell_id, text, filename, statements, f"In[{number}]", next(_turns))
 
@@ -101,6 +104,8 @@ def building(shell: Any, dataflow: Dataflow, running: Part, check: Check) -> Ite
     except BaseException as error:
         sys.modules.pop(name, None) if old is None else sys.modules.update({name: old})
         explain_name_error(error, shell.user_ns)
+        if IPython.version_info < (8,):  # Its tracebacks leave out notes.
+            print(*getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         raise
     shell.push({name: module})
 

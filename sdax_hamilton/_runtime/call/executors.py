@@ -1,6 +1,7 @@
 """Calls that leave the loop: to a thread, or to whatever `Driver(executors=...)` names."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import os
 import threading
@@ -31,6 +32,12 @@ def _shared_threads(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="sdax-hamilton")
 
 
+def shares_memory(executor: object) -> bool:
+    """Python 3.14's pool of interpreters is a pool of threads by class, but copies what it runs."""
+    interpreters = getattr(concurrent.futures, "InterpreterPoolExecutor", ())
+    return isinstance(executor, ThreadPoolExecutor) and not isinstance(executor, interpreters)
+
+
 class Placement:
     """Where one node's calls go."""
 
@@ -55,7 +62,7 @@ class Placement:
             )
         self._node = node
         self._executor = executors.get(name or THREAD)
-        self.is_remote = not isinstance(self._executor, ThreadPoolExecutor | None)
+        self.is_remote = self._executor is not None and not shares_memory(self._executor)
 
     def refuse_to_send(self, resources: Iterable[str]) -> None:
         """Raise `ValueError` if these resources would have to go to another process."""

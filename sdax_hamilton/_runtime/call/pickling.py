@@ -11,7 +11,13 @@ import threading
 import traceback
 import uuid
 import weakref
-from concurrent.futures import Executor, Future, InvalidStateError, ProcessPoolExecutor
+from concurrent.futures import (
+    Executor,
+    Future,
+    InvalidStateError,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -44,7 +50,7 @@ def submit(executor: Executor, node: Node, call: "partial[Any]") -> Submitted:
     if dask_.is_dasks(executor):
         return dask_.submit(executor, f"{node.name}-{call_id}", _serve, payload, node.name, call_id)
     future = executor.submit(_serve, payload, node.name, call_id)
-    if not isinstance(executor, ProcessPoolExecutor):
+    if not isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor):
         return future, None  # Its `cancel()` may succeed although the call is running.
     if sys.version_info < (3, 12):
         # When a worker dies, Python 3.11's pool fails each pending call in turn. It crashes on

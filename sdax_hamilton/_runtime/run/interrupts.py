@@ -27,6 +27,7 @@ from sdax_hamilton._runtime.run import live
 from sdax_hamilton._runtime.run.blocking import block_on
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
+from sdax_hamilton._runtime.run.wakeful import keep_awake
 from sdax_hamilton._runtime.user_code import is_in_a_node, outward_from
 
 FindCell = Callable[[asyncio.AbstractEventLoop], "asyncio.Task[Any] | None"]
@@ -64,7 +65,12 @@ def _guard(find_cell: FindCell, run: PlanRun) -> Callable[[], None] | None:
         raw_signal.signal(signal.SIGINT, handler)
     wait = object()
     handler.waits[wait] = run
+    keep_awake(_is_guarding)
     return partial(handler.end_wait, wait)
+
+
+def _is_guarding() -> bool:
+    return isinstance(raw_signal.getsignal(signal.SIGINT), _Handler)
 
 
 class _Handler:
