@@ -31,6 +31,7 @@ nav:
       - endings.md
       - types.md
       - fan-out.md
+      - caching.md
       - drill.md
   - In a notebook:
       - notebook.md
@@ -47,5 +48,6 @@ nav:
       - comparison.md
       - performance.md
       - limits.md
+      - cache-format.md
       - architecture.md
       - contributing.md

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
     from sdax_hamilton._policy import Limit
     from sdax_hamilton.acquisition import Acquisition
-    from sdax_hamilton.declarations import execution, shutdown
+    from sdax_hamilton.cache import Cache
+    from sdax_hamilton.declarations import cached, execution, shutdown
     from sdax_hamilton.driver import Driver
     from sdax_hamilton.errors import failures
     from sdax_hamilton.network_errors import transient
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Acquisition",
+    "Cache",
     "Driver",
     "Limit",
     "PreparedPlan",
     "Scope",
+    "cached",
     "execution",
     "failure_tree",
     "failures",
@@ -36,10 +39,12 @@ __all__ = [
 # Each is imported on first use, so that a module of nodes, or a worker, does not load the runtime.
 _HOMES = {
     "Acquisition": "acquisition",
+    "Cache": "cache",
     "Driver": "driver",
     "Limit": "_policy",
     "PreparedPlan": "plan",
     "Scope": "scope",
+    "cached": "declarations",
     "execution": "declarations",
     "failure_tree": "tree",
     "failures": "errors",

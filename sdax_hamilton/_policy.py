@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 RetryJudge = Callable[[Any], bool | float]
 
+DEFAULT_CACHE = ".sdax_cache"
+
 
 @dataclass(frozen=True, eq=False)
 class Limit:
@@ -111,3 +113,13 @@ class Policy:
 
 
 NO_POLICY = Policy()
+
+
+@dataclass(frozen=True, slots=True)
+class Caching:
+    """The arguments of `@cached`."""
+
+    ignore: frozenset[str] = frozenset()
+    expires: float | None = None
+    is_marked: bool = True
+    """False for a node that is cached only because everything is."""

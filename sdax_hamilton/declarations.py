@@ -1,15 +1,17 @@
-"""The two decorators. Both attach metadata and return the function they were given."""
+"""The decorators. Each attaches metadata and returns the function that it was given."""
 
+import numbers
 import weakref
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
-from sdax_hamilton._policy import Limit, Policy, RetryJudge
+from sdax_hamilton._policy import Caching, Limit, Policy, RetryJudge
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _EXECUTIONS = "__sdax_executions__"
+_CACHED = "__sdax_cached__"
 _SHUTDOWNS = "__sdax_shutdowns__"
 # By the `id` of what it releases, which a shutdown keeps alive. That function is left unchanged.
 _latest_shutdowns = weakref.WeakValueDictionary[int, Callable[..., Any]]()
@@ -41,6 +43,14 @@ class ShutdownDeclaration:
     targets: tuple[str, ...] | None
     policy: Policy
     between_attempts: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CachedDeclaration:
+    """One `@cached`."""
+
+    targets: tuple[str, ...] | None
+    caching: Caching
 
 
 def execution(
@@ -159,6 +169,8 @@ def shutdown(
         _require_function(function, "@shutdown")
         if executions_of(function):
             raise _execution_on_shutdown(function)
+        if cached_of(function):
+            raise _cached_shutdown(function)
         refuse_hamilton_decorators(function)
         setattr(function, _SHUTDOWNS, (*shutdowns_of(function), declaration))
         vars(function)["resolve"] = [_NotANode()]
@@ -166,6 +178,64 @@ def shutdown(
         return function
 
     return attach
+
+
+@overload
+def cached(function: F, /) -> F: ...
+@overload
+def cached(
+    *,
+    ignore: str | Collection[str] = (),
+    expires: float | None = None,
+    target_: str | Collection[str] | None = None,
+) -> Callable[[F], F]: ...
+def cached(
+    function: F | None = None,
+    /,
+    *,
+    ignore: str | Collection[str] = (),
+    expires: float | None = None,
+    target_: str | Collection[str] | None = None,
+) -> F | Callable[[F], F]:
+    """Keep a node's results on disk, and use them in place of later calls.
+
+    It declares that a result depends only on the function and its arguments, and that nothing
+    needs the function's side effects. Use it bare, or with these arguments.
+
+    Args:
+        ignore: Parameters, globals and libraries to leave out of the key, by name.
+        expires: Seconds after which a result is made again.
+        target_: Which of the function's nodes this applies to. The default is all that call it.
+
+    Raises:
+        ValueError: An argument is out of range, or the function is a shutdown.
+    """
+    names = (ignore,) if isinstance(ignore, str) else ignore
+    if not (isinstance(names, Collection) and all(isinstance(name, str) for name in names)):
+        raise ValueError(f"ignore must be a name or several names, not {ignore!r}.")
+    is_number = isinstance(expires, numbers.Real) and not isinstance(expires, bool)
+    if expires is not None and not (is_number and expires > 0):
+        raise ValueError(f"expires must be a number of seconds above 0, not {expires!r}.")
+    declaration = CachedDeclaration(_target_names(target_), Caching(frozenset(names), expires))
+
+    def attach(function: F) -> F:
+        _require_function(function, "@cached")
+        if shutdowns_of(function):
+            raise _cached_shutdown(function)
+        setattr(function, _CACHED, (*cached_of(function), declaration))
+        return function
+
+    return attach if function is None else attach(function)
+
+
+def cached_of(function: object) -> tuple[CachedDeclaration, ...]:
+    """The `@cached`s on a function."""
+    return getattr(function, _CACHED, ())
+
+
+def is_declared(function: object) -> bool:
+    """Whether the function has `@execution` or `@cached`, and so is surely meant as a node."""
+    return bool(executions_of(function) or cached_of(function))
 
 
 def executions_of(function: object) -> tuple[ExecutionDeclaration, ...]:
@@ -229,6 +299,10 @@ def _target_names(target: object) -> tuple[str, ...] | None:
 def _require_function(function: object, place: str) -> None:
     if not (callable(function) and hasattr(function, "__name__")):
         raise ValueError(f"{place} takes a function itself, not {function!r}.")
+
+
+def _cached_shutdown(function: Callable[..., Any]) -> ValueError:
+    return ValueError(f"Shutdown {function.__name__!r} must always run, so it cannot be @cached.")
 
 
 def _execution_on_shutdown(function: Callable[..., Any]) -> ValueError:

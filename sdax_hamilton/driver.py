@@ -1,5 +1,6 @@
 """From functions to plans."""
 
+import contextlib
 import copy
 import inspect
 import os
@@ -11,12 +12,14 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from sdax_hamilton._calls import Calls
+from sdax_hamilton._graph.caching import CacheMode
 from sdax_hamilton._graph.fakes import with_fakes
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.overlap import lost_overlap
 from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
-from sdax_hamilton._graph.selection import select
+from sdax_hamilton._graph.selection import Selection, select
 from sdax_hamilton._hamilton.build import build_graph
+from sdax_hamilton._policy import DEFAULT_CACHE
 from sdax_hamilton._runtime.call.executors import THREAD, shares_memory
 from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.compile.compiler import Setting
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
     import graphviz
 
     from sdax_hamilton._hooks import Hooks
+    from sdax_hamilton._runtime.cache.layer import CacheLayers
+    from sdax_hamilton.cache import Cache
 
 
 class Driver:
@@ -50,6 +55,9 @@ class Driver:
             raises is logged, and changes nothing.
         adapters: Hamilton's lifecycle hooks, sync or async, its validators, and one result
             builder, whose result `execute` then returns in place of a dict.
+        cache: Where the results of [`cached`][sdax_hamilton.cached] nodes are kept: a folder, a
+            [`Cache`][sdax_hamilton.Cache], or `False` for nowhere. The default is `.sdax_cache` in
+            the working directory. Hamilton's `@cache` counts only if this is given.
 
     Raises:
         TypeError: A declaration is badly typed.
@@ -65,7 +73,9 @@ class Driver:
         executors: Mapping[str, Executor] | None = None,
         observers: Iterable[Observer] = (),
         adapters: Iterable[object] = (),
+        cache: "str | os.PathLike[str] | Cache | Literal[False] | None" = None,
     ) -> None:
+        self._cache, cache_mode = _checked_cache(cache)
         self._executors = _checked_executors(_as_dict("executors", executors))
         self._quotas = Quotas()
         self._fakes: dict[str, object] = {}
@@ -75,8 +85,18 @@ class Driver:
             _as_dict("config", config),
             materializers=tuple(materializers),
             allow_module_overrides=allow_module_overrides,
+            cache_mode=cache_mode,
         )
         self._hooks = _hooks_of(adapters, self._graph, sources)
+
+    @property
+    def cache(self) -> "Cache | None":
+        """Where results are kept; `None` if the Driver was made with `cache=False`."""
+        if isinstance(self._cache, str):
+            from sdax_hamilton.cache import Cache
+
+            self._cache = Cache(self._cache)
+        return self._cache
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -143,6 +163,7 @@ class Driver:
                 self._executors,
                 self._quotas,
                 keep_going,
+                self._cache_layers(selection),
             ),
             self._observers,
             Loan(lender, self._graph, selection) if lender else None,
@@ -216,6 +237,14 @@ class Driver:
     def _calls(self) -> Calls:
         return Calls(self._graph)
 
+    def _cache_layers(self, selection: Selection) -> "CacheLayers | None":
+        """A plan with no cached node imports none of this."""
+        if not (any(node.caching for node in selection.nodes.values()) and self.cache):
+            return None
+        from sdax_hamilton._runtime.cache.layer import CacheLayers
+
+        return CacheLayers(self.cache._store, selection)
+
     def _plan_call(
         self,
         final_vars: Collection[str],
@@ -241,6 +270,22 @@ def _as_dict(argument: str, given: object) -> dict[str, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise TypeError(f"{argument} must map names to values, but is a {type(given).__name__}.")
     return dict(given or {})
+
+
+def _checked_cache(cache: object) -> "tuple[str | Cache | None, CacheMode]":
+    """A folder is fixed now, so that a later change of directory does not move it."""
+    if cache is False:
+        return None, "off"
+    if cache is None or isinstance(cache, str | os.PathLike):
+        folder = os.path.expanduser(DEFAULT_CACHE if cache is None else cache)
+        with contextlib.suppress(FileNotFoundError):  # The working directory has been removed.
+            folder = os.path.abspath(folder)
+        return folder, "default" if cache is None else "given"
+    from sdax_hamilton.cache import Cache
+
+    if not isinstance(cache, Cache):
+        raise TypeError(f"cache must be a folder, a Cache or False, not {cache!r}.")
+    return cache, "everything" if cache.everything else "given"
 
 
 def _checked_executors(executors: dict[str, Any]) -> dict[str, Executor]:

@@ -14,6 +14,8 @@ __all__ = [
     "AttemptEnded",
     "AttemptQueued",
     "AttemptStarted",
+    "CacheHit",
+    "CacheMissed",
     "Event",
     "ItemEnded",
     "ItemStarted",
@@ -76,6 +78,26 @@ class NodeEvent(Event):
     """Something that happened to one node."""
 
     node: str
+
+
+@dataclass(slots=True)
+class CacheHit(NodeEvent):
+    """A stored result takes the place of a call, so no attempt follows."""
+
+    seconds_saved: float
+    """How long the call took that made the result."""
+
+
+@dataclass(slots=True)
+class CacheMissed(NodeEvent):
+    """No stored result can be used, so attempts follow.
+
+    It can come after a `CacheHit`, if that result proves to be damaged when it is read.
+    """
+
+    reason: str
+    """Such as "helper `_clean` changed". It holds names, never values."""
+    replaces_hit: bool = False
 
 
 @dataclass(slots=True)

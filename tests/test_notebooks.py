@@ -47,6 +47,14 @@ STORIES = {
         "responses": [r'Gentoo +200 {"grams":5076', r"Emperor +404"],
         "counts": [r"'db released': 1,", r"'estimate succeeded': 75", r"'weights failed': 25"],
     },
+    "06_never_pay_twice": {
+        "failure": [r"`row` item 400 raised KeyError"],
+        "first-bill": [r"calls=[34]\d\d, repeated=0"],
+        "resume": [r"summary [34]\d\d hits", r"500 rows Bill\(calls=563, repeated=0\)"],
+        "edited": [r"theme 62 misses: function `theme` changed", r"calls=626, repeated=0"],
+        "restart": [r"'500 rows'.*calls=626, repeated=0"],
+        "summary": [r"summary +500 "],
+    },
 }
 NOTEBOOKS = pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.ipynb")))
 
@@ -74,7 +82,8 @@ def assert_tells(notebook, story):
 
 
 @NOTEBOOKS
-def test_it_runs_from_top_to_bottom_and_leaves_nothing_behind(name, tmp_path):
+def test_it_runs_from_top_to_bottom_and_leaves_nothing_behind(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(FOLDER))
     notebook = read(name)
     notebook.cells.append(nbformat.v4.new_code_cell("%scopes", id="last"))
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=120)

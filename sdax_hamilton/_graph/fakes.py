@@ -1,5 +1,6 @@
 """Replaces some of a graph's nodes with given objects, for `testing.faked`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,8 @@ def with_fakes(graph: Graph, values: Mapping[str, object]) -> Graph:
     unchecked = {*values, *(n for n in graph.nodes if _is_part_of(n, values, graph.nodes))}
     nodes = {name: _without_checks(node, unchecked) for name, node in graph.nodes.items()}
     nodes.update({name: _fake(name, value, graph) for name, value in values.items()})
+    for name in _made_from_any(values, nodes):
+        nodes[name] = replace(nodes[name], caching=None)
     config = {key: value for key, value in graph.config.items() if key not in values}
     return replace(graph, nodes=nodes, config=config)
 
@@ -48,6 +51,20 @@ def _fake(name: str, value: object, graph: Graph) -> Node:
 
 def _consumers(name: str, graph: Graph) -> list[str]:
     return [node.name for node in graph.nodes.values() if any(n.source == name for n in node.needs)]
+
+
+def _made_from_any(fakes: Collection[str], nodes: Mapping[str, Node]) -> set[str]:
+    """The nodes that depend on a fake, directly or not."""
+    takers = defaultdict(list)
+    for node in nodes.values():
+        for need in node.needs:
+            takers[need.source].append(node.name)
+    found, pending = set(), list(fakes)
+    while pending:
+        new = takers.pop(pending.pop(), [])
+        found.update(new)
+        pending += new
+    return found
 
 
 def _is_part_of(name: str, fakes: Collection[str], nodes: Mapping[str, Node]) -> bool:

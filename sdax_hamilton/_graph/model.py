@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sdax_hamilton._policy import NO_POLICY, Policy
+from sdax_hamilton._policy import NO_POLICY, Caching, Policy
 
 MOST_NODES = 100_000
 
@@ -23,6 +23,8 @@ class Need:
     optional: bool = False
     """Whether the node may be called without it, and then applies a default itself."""
     collects: bool = False
+    parameters: tuple[str, ...] = ()
+    """Those of the function that it feeds, unless that is just the one named `source`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,10 @@ class Node:
     alternative_type: Any = None
     """A type that one of Hamilton's plugins lets it give in place of the one that it declares."""
     policy: Policy = NO_POLICY
+    caching: Caching | None = None
+    """Set if its results may be kept on disk. `caching_of` has the last word for a plan."""
+    cache_behavior: str | None = None
+    """That of Hamilton's `@cache`, if the node has it."""
     cleanup: Cleanup | None = None
     """Set if the node is a resource."""
     lacks_shutdown: bool = False

@@ -65,7 +65,8 @@ def need_of(node: HamiltonNode, name: str) -> Need:
     for hint in (hint for need in needs for hint in need.types):
         if hint not in types:
             types.append(hint)
-    return Need(name, tuple(types), all(n.optional for n in needs), any(n.collects for n in needs))
+    optional, collects = all(n.optional for n in needs), any(n.collects for n in needs)
+    return Need(name, tuple(types), optional, collects, tuple(n.source for n in needs))
 
 
 def rebind(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sdax_hamilton._graph.caching import CacheMode, settle_caching
 from sdax_hamilton._graph.checks import check_edges, check_size
 from sdax_hamilton._graph.model import Function, Graph, Node
 from sdax_hamilton._hamilton.alternative_types import admit_alternative_types
@@ -13,7 +14,7 @@ from sdax_hamilton._hamilton.shutdowns import check_unused_shutdowns
 from sdax_hamilton._hamilton.signatures import CONTEXTS, Kind, split_marker
 from sdax_hamilton._hamilton.unmanaged_resources import refuse_unmanaged_resources
 from sdax_hamilton._wording import how_to_fake
-from sdax_hamilton.declarations import executions_of
+from sdax_hamilton.declarations import is_declared
 
 
 def build_graph(
@@ -22,6 +23,7 @@ def build_graph(
     *,
     materializers: Sequence[object] = (),
     allow_module_overrides: bool = False,
+    cache_mode: CacheMode = "off",
 ) -> Graph:
     """The typed graph of modules and functions. Runs no node, and changes no function.
 
@@ -42,6 +44,7 @@ def build_graph(
     admit_alternative_types(nodes)
     refuse_unmanaged_resources(nodes)
     check_edges(nodes)
+    settle_caching(nodes, cache_mode)
     # A key that is no name can only be meant for a decorator.
     return Graph(nodes, {key: value for key, value in config.items() if isinstance(key, str)})
 
@@ -75,7 +78,7 @@ def _plain_node(function: Function, build: Build) -> Node:
         fans_out=fans_out,
         origin=function,
     )
-    if kind in CONTEXTS or executions_of(function) or build.sources.claim(function):
+    if kind in CONTEXTS or is_declared(function) or build.sources.claim(function):
         build.add_use(function, kind).members.append(Member(node, is_call=True))
     return node
 

@@ -11,7 +11,7 @@ from sdax_hamilton._hamilton.signatures import SignatureReader, globals_of, laye
 from sdax_hamilton.declarations import (
     HAMILTON_STAGES,
     ShutdownDeclaration,
-    executions_of,
+    is_declared,
     latest_shutdown_for,
     shutdowns_of,
 )
@@ -160,7 +160,7 @@ def _functions_in(module: types.ModuleType) -> list[Function]:
 def _is_node(function: Function) -> bool:
     if function.__name__.startswith("_"):
         return False
-    if type(function) is types.FunctionType or executions_of(function):
+    if type(function) is types.FunctionType or is_declared(function):
         return True
     # Hamilton skips functions under `functools.cache`. One that cannot be a node is a helper.
     if not hasattr(function, "cache_info"):

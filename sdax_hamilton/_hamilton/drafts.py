@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from hamilton.function_modifiers import cache
 from hamilton.node import Node as HamiltonNode
 
 from sdax_hamilton._graph.model import Function, Node, Role
@@ -92,6 +93,7 @@ def finish(draft: Draft) -> Node:
         projects=next(iter(made.input_types), None) if draft.projects else None,
         fans_out=fans_out and (call is not None or not draft.projects),
         alternative_type=draft.alternative_type,
+        cache_behavior=made.tags.get(cache.BEHAVIOR_KEY),
         role=draft.role,
         origin=draft.origin,
         hamilton_node=made,

@@ -57,7 +57,7 @@ class _Expansion:
                 drafts = self._expand(expander, drafts)
             for transformer in (*stages["transform"], *stages["decorate_nodes"]):
                 if not isinstance(transformer, base.DefaultNodeDecorator):
-                    drafts = self._transform(transformer, drafts)
+                    drafts = self._transform(_with_behavior(transformer), drafts)
         use = self._call.use
         return [replace(d, names={**d.names, use: d.node.name}) for d in drafts]
 
@@ -248,3 +248,12 @@ def _bindings_of(expander: Any, name: str) -> dict[str, dict[str, Any]]:
     if isinstance(expander, modifiers.parameterize_extract_columns):
         return {f"{name}__{i}": e.input_mapping for i, e in enumerate(expander.extract_config)}
     return {}
+
+
+def _with_behavior(decorator: Any) -> Any:
+    """A bare `@cache()` leaves no tag to tell that it was there, so spell its default out."""
+    if isinstance(decorator, modifiers.cache):
+        decorator = copy.copy(decorator)
+        behavior = decorator.cache_tags.get(decorator.BEHAVIOR_KEY, "default")
+        decorator.cache_tags = {decorator.BEHAVIOR_KEY: behavior.lower()}
+    return decorator

@@ -1,17 +1,18 @@
-"""Gives each `@execution` and `@shutdown` to the nodes that it is meant for."""
+"""Gives each `@execution`, `@shutdown` and `@cached` to the nodes that it is meant for."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from sdax_hamilton._graph.caching import why_never_cached
 from sdax_hamilton._graph.model import Cleanup, Function, Node
 from sdax_hamilton._hamilton.discovery import DeclaredShutdown, Sources
 from sdax_hamilton._hamilton.shutdowns import cleanup_for
 from sdax_hamilton._hamilton.signatures import CONTEXTS, Kind, SignatureReader
 from sdax_hamilton._policy import NO_POLICY
 from sdax_hamilton._wording import did_you_mean, listing
-from sdax_hamilton.declarations import executions_of
+from sdax_hamilton.declarations import cached_of, executions_of
 
 
 class Member(NamedTuple):
@@ -61,7 +62,7 @@ class Build:
 
 
 def apply_declarations(uses: Sequence[FunctionUse]) -> None:
-    """Set the policy and the cleanup of the nodes of these uses."""
+    """Set the policy, the cleanup and the caching of the nodes of these uses."""
     by_function: dict[int, list[FunctionUse]] = defaultdict(list)
     for use in uses:
         if use.members:
@@ -69,6 +70,7 @@ def apply_declarations(uses: Sequence[FunctionUse]) -> None:
     for of_one_function in by_function.values():
         _apply_executions(of_one_function)
         _apply_cleanups(of_one_function)
+        _apply_caching(of_one_function)
     for use in uses:
         for member in use.members:
             _check_resource(member.node)
@@ -115,6 +117,27 @@ def _apply_cleanups(uses: list[FunctionUse]) -> None:
     if any(node.cleanup for node in calls):
         for node in calls:
             node.lacks_shutdown = node.cleanup is None
+
+
+def _apply_caching(uses: list[FunctionUse]) -> None:
+    function = uses[0].function
+    for declaration in cached_of(function):
+        choices = [[m for m in use.members if _can_have_policy(m)] for use in uses]
+        calls = [member.node for members in choices for member in members if member.is_call]
+        if declaration.targets or not calls:
+            calls = _select(choices, declaration.targets, f"@cached on {function.__name__!r}")
+        for node in calls:
+            if what := why_never_cached(node):
+                raise ValueError(
+                    f"Node {node.label!r} is {what}, which cannot be kept on disk. Move @cached to "
+                    "a node that takes it, or to one before it that does the costly work."
+                )
+            if node.caching:
+                raise ValueError(
+                    f"Node {node.label!r} has @cached twice. Remove one, or give each its own "
+                    "target_."
+                )
+            node.caching = declaration.caching
 
 
 def _can_have_policy(member: Member) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._hamilton.discovery import is_decorated
 from sdax_hamilton._types import can_fit
-from sdax_hamilton.declarations import executions_of
+from sdax_hamilton.declarations import is_declared
 
 
 def without_helpers(made: list[Node], sources: Sequence[object]) -> list[Node]:
@@ -18,7 +18,7 @@ def without_helpers(made: list[Node], sources: Sequence[object]) -> list[Node]:
         for node in made
         if hasattr(node.function, "cache_info")
         and node.function not in sources
-        and not (node.cleanup or executions_of(node.function) or is_decorated(node.function))
+        and not (node.cleanup or is_declared(node.function) or is_decorated(node.function))
     }
     if not memoized:
         return made

@@ -93,6 +93,13 @@ class History:
             case events.AttemptQueued():
                 self.nodes[event.node].begin(event.item, "queued", event.time)
                 self.nodes[event.node].waited_for[event.waits_for] = None
+            case events.CacheHit():
+                self._count_hits(event.node, 1)
+                self.nodes[event.node].seconds_saved += event.seconds_saved
+            case events.CacheMissed():
+                self._count_hits(event.node, -event.replaces_hit)
+                node = self.nodes[event.node]
+                node.misses = {**node.misses, event.reason: node.misses.get(event.reason, 0) + 1}
             case events.ItemStarted():
                 self._item_started(event)
             case events.ItemEnded():
@@ -119,6 +126,10 @@ class History:
     def node_states(self) -> Counter[NodeState]:
         """How many nodes are in each state."""
         return Counter(node.state for node in self.nodes.values())
+
+    def _count_hits(self, name: str, more: int) -> None:
+        self.nodes[name].hits += more
+        self.nodes[name].succeeded += more
 
     def _run_stopping(self, event: events.RunStopping) -> None:
         self._ending_with(event.error)

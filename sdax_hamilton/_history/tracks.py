@@ -137,6 +137,9 @@ class NodeHistory(Track):
         "error",
         "failed",
         "fan_out",
+        "hits",
+        "misses",
+        "seconds_saved",
         "succeeded",
         "times",
         "waited_for",
@@ -149,6 +152,11 @@ class NodeHistory(Track):
         self.attempts = self.succeeded = self.failed = self.cancelled = 0
         self.error: str | None = None
         """What the last attempt that failed raised."""
+        self.hits = 0
+        """How many of those that succeeded came from the cache, with no attempt."""
+        self.seconds_saved = 0.0
+        self.misses: dict[str, int] = {}
+        """How many missed the cache, by reason. It is replaced, not changed, as others read it."""
         self.times = Times()
         """Of its attempts; for a source, of what it took to yield each item."""
         self.waited_for: dict[str, None] = {}
@@ -166,8 +174,8 @@ class NodeHistory(Track):
             if whole == "done":
                 return "done"
             if whole in _CALLING:
-                return "running" if self.attempts else "waiting"
-            if self.attempts and not self.failed:
+                return "running" if self.attempts or self.hits else "waiting"
+            if (self.attempts or self.hits) and not self.failed:
                 return "cancelled"
         if self.failed:
             return "failed"

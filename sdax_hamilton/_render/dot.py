@@ -98,7 +98,7 @@ def repainted(svg: str, state: str, words: str) -> str:
     """The SVG of a box that was laid out `BLANK`, in that state."""
     for blank, colour in zip(_BLANK_COLOURS, _state_colours(state), strict=True):
         svg = svg.replace(f'="{blank}"', f'="{colour}"')
-    return svg.replace(BLANK[1], words)
+    return svg.replace(BLANK[1], escaped(words))
 
 
 def write(picture: Picture, captions: Captions | None) -> Drawing:
@@ -233,7 +233,9 @@ def _box_attributes(box: Box, title: list[str], caption: tuple[str, str] | None)
     if caption and caption[1]:
         # Wide enough for any state, so that a layout can be painted again.
         width = 120 if box.inside or box.kind == "group" else 70
-        words = f'<font point-size="9">{caption[1]}</font>'
+        width = 250 if box.is_cached else width
+        words = BLANK[1] if caption == BLANK else str(escaped(caption[1])).replace("\\", "\\\\")
+        words = f'<font point-size="9">{words}</font>'
         rows += f'<tr><td align="left" width="{width}">{words}</td></tr>'
     return attributes | {"label": f"<{_table(rows)}>", "height": "0.3"}
 

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sdax_hamilton._history import History
+from sdax_hamilton._plain_text import one_line
+from sdax_hamilton._render.cache_use import hits_and_misses, reasons
 from sdax_hamilton._render.picture import Box, Key, Picture
 from sdax_hamilton._render.states import state_of
 from sdax_hamilton._render.style import marked
 
+_MOST_CHARACTERS = 58
 _STATES_BY_URGENCY = (
     *("release failed", "failed", "releasing", "acquiring", "running", "backing off", "queued"),
     *("stale", "held", "cancelled", "aborted", "missing", "pending", "waiting"),
@@ -44,6 +47,12 @@ class Progress:
             return state, f"{marked(state)} · {states[state]:,} of {len(box.nodes):,}"
         (name,) = box.nodes
         state, history = self.state_of(name), self.history
+        node = history.nodes.get(name) if history and name not in self.states else None
+        if node and node.misses:
+            counts = f"{hits_and_misses([node])}: " * bool(box.inside)
+            return state, one_line(
+                f"{marked(state)} · {counts}{reasons(node)[0]}", _MOST_CHARACTERS
+            )
         if not box.inside or history is None or box.inside[-1] not in history.fan_outs:
             return state, marked(state)
         items = history.fan_outs[box.inside[-1]]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from sdax_hamilton._graph.caching import caching_of
 from sdax_hamilton._graph.levels import FanOut, Level, Nesting
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._graph.order import dependency_order
@@ -39,6 +40,7 @@ class Box:
     frames: Frames = ()
     folds: Frames = ()
     """The frame that it stands for, if it is a folded one."""
+    is_cached: bool = False
 
 
 @dataclass(slots=True)
@@ -150,6 +152,9 @@ def node_box(selection: Selection, node: Node, is_output: bool) -> Box:
         notes = (node.role, *notes)
     if any(need.collects for need in node.needs):
         notes = ("collects the items", *notes)
+    is_cached = caching_of(node, selection) is not None
+    if is_cached:
+        notes = ("kept in the cache", *notes)
     return Box(
         "resource" if node.cleanup else "node",
         node.name,
@@ -160,6 +165,7 @@ def node_box(selection: Selection, node: Node, is_output: bool) -> Box:
         nodes=(node.name,),
         names=(node.name,),
         frames=frames_around(selection, node.name),
+        is_cached=is_cached,
     )
 
 

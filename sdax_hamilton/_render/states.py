@@ -35,6 +35,8 @@ def state_of(history: History, name: str, now: float) -> Shown:
     if (items := history.fan_outs.get(name)) and items.started:
         is_flawed = state == "done" and items.failed
         return Shown("partly done" if is_flawed else state, items_words(items, state))
+    if state == "done" and node.hits and not node.misses:
+        return Shown("cached", counted(node.hits, "hit") if node.fan_out else "cached")
     if node.fan_out and (node.attempts or node.succeeded):
         counts = {each: node.count(each) for each in ("running", "queued", "backing off")}
         words = tally({"done": node.succeeded, **counts, "failed": node.failed})

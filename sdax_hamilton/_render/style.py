@@ -56,6 +56,7 @@ STATES = {
     "acquiring": ("▸", BLUE),
     "backing off": ("↻", BLUE),
     "done": ("✓", GREEN),
+    "cached": ("≡", TEAL),
     "failed": ("✗", RED),
     "cancelled": ("⊘", GREY),
     "held": ("●", AMBER),

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from sdax_hamilton._history import History, NodeHistory, NodeState, ResourceHistory
 from sdax_hamilton._plain_text import elided, one_line
 from sdax_hamilton._render import style
+from sdax_hamilton._render.cache_use import cache_words, reasons
 from sdax_hamilton._render.picture import shutdown_name
 from sdax_hamilton._render.states import resource_state, so_far, state_of
 from sdax_hamilton._render.style import (
@@ -35,6 +36,7 @@ _MOST_FOLDED = 200 - _MOST_SHOWN
 _ABORTED = "CancelledError: "
 _MOST_BUSY = 4
 _MOST_FAN_OUTS = 8
+_MOST_CACHED = 8
 _URGENCY = ("release failed", "releasing", "acquiring", "held", "released", "pending")
 _BAR_ORDER = ("done", "failed", "cancelled", "running", "backing off", "queued")
 
@@ -136,6 +138,7 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
         if items.started:
             state, words = state_of(history, name, now)
             yield state, name, words
+    yield from _cache_use(history)
     busy = [
         (state, name, node)
         for name, node in history.nodes.items()
@@ -154,6 +157,18 @@ def _activity(history: History, now: float) -> Iterator[tuple[str, str, str]]:
     )
     if history.error and not told:
         yield "aborted" if history.cancelled else "failed", "", history.error.removeprefix(_ABORTED)
+
+
+def _cache_use(history: History) -> Iterator[tuple[str, str, str]]:
+    """A line for each node that has asked the cache. If there are many, misses come first."""
+    asked = [(name, node) for name, node in history.nodes.items() if node.hits or node.misses]
+    if len(asked) > _MOST_CACHED:
+        asked.sort(key=lambda each: not each[1].misses)
+    for name, node in asked[:_MOST_CACHED]:
+        why = f": {'; '.join(reasons(node))}" if node.misses else ""
+        yield "cached", name, cache_words([node]) + why
+    if rest := [node for _, node in asked[_MOST_CACHED:]]:
+        yield "cached", "", f"{counted(len(rest), 'more cached node')}: {cache_words(rest)}"
 
 
 def _began(node: NodeHistory, now: float) -> float:

@@ -129,6 +129,7 @@ class _Drill:
             f"A drill's {fault}, " + (f"in node {at!r}." if at else "after the last node.")
         )
         run.doom(self._error, as_drill=True)
+        run.bypass_cache(at)
         run.listeners.append(self._time_releases)
 
     async def findings(self) -> list[Finding]:

@@ -7,7 +7,7 @@ def faked(driver: Driver, /, **values: object) -> Driver:
     """A Driver in which these nodes, resources too, are these objects. `driver` is unchanged.
 
     A fake is never checked against an annotation and never released. Work that only the real node
-    needed is left out, and so are its inputs.
+    needed is left out, and so are its inputs. Nothing that is made from a fake uses the cache.
 
     Args:
         driver: The real Driver.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.benchmarks import compare, growth, width
+from tests.benchmarks import caching, compare, growth, width
 from tests.benchmarks.cases import cases
 from tests.benchmarks.options import Options
 from tests.benchmarks.uses import USES
@@ -16,8 +16,9 @@ TINY = Options(against=(), places=("script",), rounds=1, largest=10)
         (compare, [case.name for case in cases(TINY.size)]),
         (growth, [name for *_, table in growth.TABLES for name in table]),
         (width, list(USES)),
+        (caching, [*caching.GOALS, "items"]),
     ],
-    ids=["compare", "growth", "width"],
+    ids=["compare", "growth", "width", "caching"],
 )
 def test_every_case_passes_its_own_check_and_is_reported(section, names, capsys):
     section.report(TINY)

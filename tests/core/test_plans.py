@@ -27,7 +27,7 @@ def test_the_exports():
     assert set(sdax_hamilton.__all__) == {
         *("Driver", "PreparedPlan", "Scope", "Acquisition"),
         *("execution", "shutdown", "failures", "failure_tree"),
-        *("Limit", "transient"),
+        *("Limit", "transient", "cached", "Cache"),
     }
 
 

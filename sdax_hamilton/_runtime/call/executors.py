@@ -73,8 +73,11 @@ class Placement:
                 'another node and pass the data, or use executor="thread".'
             )
 
-    def offload(self, function: Function) -> Function:
-        """An async version of the function that runs it on the executor."""
+    def offload(self, function: Function, may_finish: bool) -> Function:
+        """An async version of the function that runs it on the executor.
+
+        With `may_finish`, a call that ends well after it was cancelled still gives its result.
+        """
         name, timeout = self._node.name, self._node.policy.timeout
 
         async def call_elsewhere(*args: Any, **kwargs: Any) -> Any:
@@ -83,13 +86,13 @@ class Placement:
             if not self.is_remote:
                 before, context = contextvars.copy_context(), contextvars.copy_context()
                 submit = partial(_submit_to_pool, executor, partial(context.run, timed, call))
-                value = await _join(submit, "Node", name, timeout)
+                value = await _join(submit, "Node", name, timeout, may_finish)
                 variables.apply(variables.settings_since(before, context))
                 return value
             from sdax_hamilton._runtime.call import pickling
 
             submit = partial(pickling.submit, executor, self._node, call)
-            return await _join(submit, "Node", name, timeout, pickling.unpack)
+            return await _join(submit, "Node", name, timeout, may_finish, pickling.unpack)
 
         return call_elsewhere
 
@@ -110,13 +113,15 @@ class OwnThread:
         self._context = contextvars.Context()
         self._inherited = contextvars.Context()
 
-    async def call(self, kind: str, timeout: float | None, call: Callable[[], Any]) -> Any:
+    async def call(
+        self, kind: str, timeout: float | None, call: Callable[[], Any], may_finish: bool = False
+    ) -> Any:
         """Make the call there, and wait until it has ended. Context variables go both ways."""
         self._context.run(variables.apply, variables.settings_since(self._inherited))
         before = self._context.copy()
         submit = partial(self._submit, partial(self._context.run, timed, call))
         try:
-            return await _join(submit, kind, self._name, timeout)
+            return await _join(submit, kind, self._name, timeout, may_finish)
         finally:
             variables.apply(variables.settings_since(before, self._context.copy()))
             self._inherited = contextvars.copy_context()
@@ -156,6 +161,7 @@ async def _join(
     kind: str,
     name: str,
     timeout: float | None,
+    may_finish: bool,
     unpack: Callable[[Any], tuple[Any, float]] = lambda result: result,
 ) -> Any:
     """Submit a call and wait for its end, even if cancelled: it may be using a resource."""
@@ -179,7 +185,7 @@ async def _join(
     finally:
         # The future holds the exception, whose traceback holds this frame.
         future = withdraw = None  # type: ignore[assignment]
-    if cancelled:
+    if cancelled and not may_finish:
         raise asyncio.CancelledError
     if timeout is not None and took > timeout:
         raise timed_out(kind, name, timeout)

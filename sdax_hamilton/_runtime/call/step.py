@@ -39,6 +39,8 @@ class Step:
     tolerance: Tolerance
     keeps_going: bool
     """Whether the run goes on after a failure that no collector takes."""
+    may_finish: bool
+    """Whether a call that has started goes on after another node's failure, to be kept."""
     limits: Limits | None
     """Its `concurrency`, `rate` and `limit`, as one queue that other plans share."""
     takes_turns_on: tuple[str, ...]

@@ -5,7 +5,9 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
+from sdax_hamilton._graph.caching import caching_of
 from sdax_hamilton._graph.connections import taken_by
 from sdax_hamilton._graph.iterators import admits_iterator, is_async_stream, is_stream
 from sdax_hamilton._graph.levels import FanOut, Level
@@ -30,6 +32,9 @@ from sdax_hamilton._runtime.resources.threads import call_on_thread_of_resource
 from sdax_hamilton._runtime.run.program import RUN_SLOT, Missing, Program
 from sdax_hamilton._types import Check, compile_check, follows
 
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.cache.layer import CacheLayers
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:
@@ -41,6 +46,7 @@ class Setting:
     executors: Mapping[str, Executor]
     quotas: Quotas
     keeps_going: bool = False
+    cache: "CacheLayers | None" = None
     added_layers: Sequence[Layer] = ()
     added_layers_wait: bool = False
 
@@ -71,7 +77,7 @@ class _Compiler:
         self._needs_turns = needs_turns
         self._followed: set[str] = set()
         early = EarlyReleases(level, self._selection.may_borrow, results)
-        self._layers = layers_in_order(early.layer, setting.added_layers)
+        self._layers = layers_in_order(early.layer, setting.added_layers, setting.cache)
         self._slots = {name: n for n, name in enumerate((*given, *level.units), RUN_SLOT + 1)}
         self._collections = {
             (node.name, need.source): position
@@ -122,6 +128,7 @@ class _Compiler:
             readers=readers,
             labels=tuple(node.label for node in level.resources.values()),
             raises_first=self._setting.raises_first,
+            uses_cache=self._setting.cache is not None,
             versions={name: version_of(node) for name, node in nodes.items()},
         )
 
@@ -163,6 +170,7 @@ class _Compiler:
             self._argument_checks(needs) if checks else (),
             tolerance,
             self._setting.keeps_going,
+            self._may_finish(node),
             limits,
             turns,
             self._may_hand_on(node),
@@ -184,14 +192,22 @@ class _Compiler:
             self._followed.add(name)
         return name in self._followed
 
+    def _may_finish(self, node: Node) -> bool:
+        return node.caching is not None and caching_of(node, self._selection) is not None
+
     def _function(self, node: Node, keywords: Sequence[str], has_thread: bool) -> Function:
         """A thread runs the node's decorators too; another process gets only its function."""
         placement = Placement(node, self._setting.executors) if node.policy.executor else None
+        may_finish = placement is not None and self._may_finish(node)
         if placement and placement.is_remote:
             placement.refuse_to_send(name for name in keywords if name in self._selection.owners)
-            return by_position(node, keywords, placement.offload(node.function), True)
+            return by_position(node, keywords, placement.offload(node.function, may_finish), True)
         call = by_position(node, keywords, node.function, node.is_async)
-        return placement.offload(call) if placement and not (node.fans_out or has_thread) else call
+        return (
+            placement.offload(call, may_finish)
+            if placement and not (node.fans_out or has_thread)
+            else call
+        )
 
     def _fetch(self, node: Node, needs: Sequence[Need]) -> Fetch:
         if not (self._collections and any(need.collects for need in needs)):

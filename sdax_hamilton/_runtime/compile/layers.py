@@ -7,10 +7,11 @@ place decides what it covers. One that may answer without calling, such as a cac
 
 from collections.abc import Awaitable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdax_hamilton._runtime.call.checks import check_arguments, check_result, with_checked_result
 from sdax_hamilton._runtime.call.failing import skip_if_missing
+from sdax_hamilton._runtime.call.grace import give_grace
 from sdax_hamilton._runtime.call.queueing import limit
 from sdax_hamilton._runtime.call.quotas import heed_retry_after
 from sdax_hamilton._runtime.call.reporting import report, with_events
@@ -22,17 +23,25 @@ from sdax_hamilton._runtime.resources.holder import acquire, hold
 from sdax_hamilton._runtime.resources.streams import follow_iterators
 from sdax_hamilton._runtime.run.state import Run
 
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.cache.layer import CacheLayers
 
-def layers_in_order(release_early: Layer, added: Sequence[Layer]) -> tuple[Layer, ...]:
+
+def layers_in_order(
+    release_early: Layer, added: Sequence[Layer], cache: "CacheLayers | None"
+) -> tuple[Layer, ...]:
     """From the outside in. `added` are those of one use of a plan, such as the drill's."""
     return (
         release_early,
         skip_if_missing,
         wait_before_retry,
+        *([cache.look_up] if cache else []),
         keep_turns,
         hold,  # For a resource, all below this runs in the holder's task.
         take_turns,  # A call that has a place in a limit must never wait for a turn.
         limit,
+        *([cache.note_start] if cache else []),
+        give_grace,
         report,
         check_arguments,
         *added,

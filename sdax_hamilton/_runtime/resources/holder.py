@@ -25,6 +25,7 @@ from sdax_hamilton._runtime.call.timeouts import call_within
 from sdax_hamilton._runtime.connections.layers import turn_for_cleanup
 from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
 from sdax_hamilton._runtime.resources.handle import Handle, Resource
+from sdax_hamilton._runtime.resources.origins import note_origin
 from sdax_hamilton._runtime.resources.release import release
 from sdax_hamilton._runtime.resources.streams import Streams
 from sdax_hamilton._runtime.resources.threads import Threads, thread_for
@@ -47,6 +48,7 @@ def hold(step: Step) -> Around | None:
 def acquire(step: Step, run: Run, arguments: Arguments) -> Awaitable[Any]:
     """The centre of a resource's layers: call its function, and fill in its record."""
     name = step.node.name
+    note_origin(run, step, arguments)
     handle = cast(Holder, run.releases.holders[name]).handle
     if step.node.policy.executor:
         handle.thread = run.part(Threads).by_name[name] = thread_for(run, step) or OwnThread(name)

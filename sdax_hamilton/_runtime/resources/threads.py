@@ -28,7 +28,8 @@ def call_on_thread_of_resource(step: Step, run: Run, arguments: Arguments) -> Aw
     """The centre of the layers of a threaded node that takes such a resource."""
     thread = thread_for(run, step)
     assert thread is not None
-    return thread.call("Node", step.node.policy.timeout, partial(step.function, *arguments))
+    call = partial(step.function, *arguments)
+    return thread.call("Node", step.node.policy.timeout, call, step.may_finish)
 
 
 def _find(run: Run, names: Iterable[str]) -> OwnThread | None:

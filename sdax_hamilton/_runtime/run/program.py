@@ -49,6 +49,7 @@ class Program:
     labels: tuple[str, ...]
     """The users' names for the resources."""
     raises_first: bool
+    uses_cache: bool
     versions: Mapping[str, Version]
 
     def blank_values(self) -> list[Any]:

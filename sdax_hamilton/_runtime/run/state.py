@@ -64,6 +64,11 @@ class Run:
     doomed_by: BaseException | None = None
     """What the resources get as their `error` even if the run ends well."""
     is_drill = False
+    must_call: str | None = None
+    """A node that is called even if the cache has its result, so that a drill can break it."""
+    _is_hurried = False
+    """A cancellation or an interrupt has come, so no call may take its time to finish."""
+    _finishing: tuple["asyncio.Task[None]", ...] = ()
     _task: GuardedTask | None = None
     _has_begun = _is_at_last_work = False
 
@@ -96,6 +101,11 @@ class Run:
         """Whether cleanup has drained."""
         return self.phase is _CLOSED
 
+    @property
+    def root(self) -> "Run":
+        """The plan's own run: this one, or the one that it is an item of, at any depth."""
+        return self.outer.root if self.item and self.outer else self
+
     # From one phase to the next.
 
     def start(self) -> None:
@@ -107,6 +117,8 @@ class Run:
 
     def stop(self, error: BaseException | None) -> None:
         """Begin to end, with the error as the verdict unless there is one already."""
+        if error is not None and not isinstance(error, Exception):
+            self._hurry()
         if self.settled or self.error is not None or (self.stopping and error is None):
             return
         was_stopping, self.stopping, self.phase, self.error = self.stopping, True, _CLOSING, error
@@ -135,6 +147,17 @@ class Run:
     def abort(self, reason: str) -> None:
         """End as a cancellation does."""
         self.cancel(asyncio.CancelledError(f"The run was aborted: {reason}."))
+
+    def allow_to_finish(self, call: "asyncio.Task[None]") -> bool:
+        """Whether a call may go on although the run is stopping. Only a failure allows that.
+
+        If a cancellation or an interrupt follows, the call is cancelled after all.
+        """
+        root = self.root
+        if root._is_hurried or not isinstance(self.error, Exception):
+            return False
+        root._finishing += (call,)
+        return True
 
     def advance(self) -> None:
         """Settle the verdict and start the releases, if nothing uses the resources any more."""
@@ -293,6 +316,10 @@ class Run:
         """The finished outputs that are of use after cleanup."""
         return {}
 
+    def bypass_cache(self, name: str | None) -> None:
+        """Call this node whatever the cache holds."""
+        self.must_call = name
+
     def renew_record(self, label: str) -> None:
         """Give a resource a blank record for its next attempt."""
         self.records[label] = Acquisition(label)
@@ -383,6 +410,12 @@ class Run:
                 self._is_at_last_work = True
                 task = spawn(do(work), self, "sdax-hamilton streams")
         return self._is_at_last_work
+
+    def _hurry(self) -> None:
+        self._is_hurried = True
+        for call in self._finishing:
+            call.cancel()
+        self._finishing = ()
 
     def _close_if_drained(self) -> None:
         if self.settled and (not self.program.labels or self.releases.complete):

@@ -1,0 +1,23 @@
+"""What each resource was made from, which stands for it in the keys of the cache."""
+
+from typing import Any
+
+from sdax_hamilton._runtime.call.step import Arguments, Step
+from sdax_hamilton._runtime.run.parts import Part
+from sdax_hamilton._runtime.run.state import Run
+
+
+class Origins(Part):
+    """The arguments of one run's resources, by name."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.arguments: dict[str, dict[str, Any]] = {}
+
+
+def note_origin(run: Run, step: Step, arguments: Arguments) -> None:
+    """Keep them only if a cached node may ask: one of this plan, or of one that borrows from it."""
+    if run.program.uses_cache or run.stays_open():
+        run.part(Origins).arguments[step.node.name] = dict(
+            zip(step.keywords, arguments, strict=True)
+        )
