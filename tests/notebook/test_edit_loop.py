@@ -1,6 +1,7 @@
 """Cells that are edited, run again and deleted, in any order, and the file that they save."""
 
 import os
+import re
 import time
 
 import pytest
@@ -76,6 +77,23 @@ def test_the_cell_that_ran_last_wins_in_the_module_and_the_file(kernel, file, id
     saved = imported(file)
     assert (saved["total"](1), saved["STEP"], saved["OTHER"]) == (31, 3, 5)
     assert file.read_text().count("def total") == 1
+
+
+def test_a_helper_can_be_redefined_though_an_earlier_cell_has_called_it(kernel):
+    first = "def _rate(): return 1\ndef _tax(): return _rate()\nAT_FIRST = _tax()"
+    kernel.run(f"%%dataflow flow -q\n{first}", "one")
+
+    kernel.run("%%dataflow flow -aq\ndef _rate(): return 2", "two")
+
+    assert kernel.value("(flow.AT_FIRST, flow._tax())") == (1, 2)
+
+
+def test_a_first_cell_that_raises_runs_once_and_keeps_the_module(kernel):
+    kernel.run(f"%%dataflow flow -q\n{BASE}", "one")
+    kernel.run(f"%%dataflow flow -aq\n{total(10)}", "two")
+
+    assert kernel.attempt("%%dataflow flow -q\nprint('ran')\n1 / 0", "one").printed == "ran\n"
+    assert result(kernel, "total") == 11
 
 
 def test_a_resource_can_be_redefined_below_its_shutdown(kernel):
@@ -268,6 +286,17 @@ def test_errors_in_an_appended_cell_name_that_cell_and_its_line(kernel):
 
     assert f"Cell {cell}, line 4, in total\n      return base // 0" in text
     assert "line 3)" in kernel.attempt("%%dataflow flow -aq\n\ndef (", "two").errors[0]["evalue"]
+
+
+@pytest.mark.parametrize("bad", ["1 / 0", "def ("])
+def test_an_error_of_the_cell_itself_is_not_buried_in_our_frames(kernel, bad):
+    kernel.run(f"%%dataflow flow -q\n{BASE}", "one")
+
+    (error,) = kernel.attempt(f"%%dataflow flow -aq\n\n{bad}", "two").errors
+
+    shown = re.sub(r"\x1b\[[\d;]*m", "", "".join(error["traceback"]))
+    assert f"Cell {label(kernel)}, line 3" in shown
+    assert "dataflow_module" not in shown
 
 
 def test_a_plain_cell_is_named_as_ipython_names_it(kernel):

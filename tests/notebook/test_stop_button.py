@@ -151,13 +151,14 @@ def test_execute_sync_works_in_cells_and_answers_the_button(own_kernel):
     kernel.run("async with asyncio.timeout(9): scope = await plan.open(inputs=AT_ONCE)")
 
 
-def test_a_stop_that_does_not_interrupt_the_loops_wait_still_cancels(kernel):
+def test_a_stop_that_does_not_interrupt_the_loops_wait_still_cancels(own_kernel):
     # This is how a kernel on Windows is stopped. No real signal ends the selector's wait.
-    cell = kernel.attempt("""
+    # The extension is not loaded, since its repainting would wake the loop.
+    cell = own_kernel.attempt("""
         import _thread, threading
         threading.Timer(0.5, _thread.interrupt_main).start()
         await plan.execute(inputs={"delay": 600})
     """)
 
     assert cell.errors
-    assert kernel.value("LOG") == ABORTED
+    assert own_kernel.value("LOG") == ABORTED

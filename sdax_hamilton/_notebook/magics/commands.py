@@ -32,6 +32,16 @@ class DataflowMagics(Magics):
     @no_var_expand
     @cell_magic
     def dataflow(self, line: str, cell: str) -> None:
+        __tracebackhide__ = True
+        try:
+            self._run_dataflow_cell(line, cell)
+        except Exception as error:
+            dataflow_module.start_at_the_cell(error)
+            raise
+
+    dataflow.__doc__ = dataflow_options.HELP
+
+    def _run_dataflow_cell(self, line: str, cell: str) -> None:
         options = dataflow_options.parse(line, self.shell.ev)
         if options is None:
             return
@@ -56,8 +66,6 @@ class DataflowMagics(Magics):
             print(remark)
         if module in drawings and not options.quiet:
             display(drawings[module])  # type: ignore[no-untyped-call]
-
-    dataflow.__doc__ = dataflow_options.HELP
 
     @line_magic
     def scopes(self, line: str) -> None:

@@ -3,9 +3,10 @@
 import __future__
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -50,18 +51,19 @@ def program_of(parts: Sequence[Part]) -> Program:
         for statement in part.statements
         if (name := _name_defined_by(statement))
     }
-    program: Program = {}
-    for position, part in enumerate(parts):
-        program[part] = []
-        for statement in part.statements:
-            name = _name_defined_by(statement)
-            winner = winners.get(name or "", part)
-            # A definition above the winner's has to stay if something in between refers to it, as
-            # `@shutdown(of=db)` does. The winner then replaces it in the ordinary way.
-            between = parts[position : parts.index(winner) + 1]
-            if winner is part or any(name in _used_at_once(each) for each in between):
-                program[part].append(statement)
-    return program
+
+    @cache
+    def used_between(loser: Part, winner: Part) -> set[str]:
+        return _used_at_once(parts[parts.index(loser) : parts.index(winner) + 1])
+
+    def counts(statement: ast.stmt, part: Part) -> bool:
+        name = _name_defined_by(statement)
+        winner = winners.get(name or "", part)
+        # A definition above the winner's has to stay if something in between refers to it, as
+        # `@shutdown(of=db)` does. The winner then replaces it in the ordinary way.
+        return winner is part or name in used_between(part, winner)
+
+    return {part: [s for s in part.statements if counts(s, part)] for part in parts}
 
 
 def as_one_file(program: Program) -> str:
@@ -118,16 +120,23 @@ def _name_defined_by(statement: ast.stmt) -> str | None:
     return names[0] if len(names) == 1 and names != ["_"] else None
 
 
-def _used_at_once(part: Part) -> set[str]:
-    """The names that the cell reads as it runs, and not only later, when a function is called."""
-    trees: list[ast.AST] = []
-    for statement in part.statements:
+def _used_at_once(parts: Sequence[Part]) -> set[str]:
+    """The names that the cells may read as they run, directly or by calling their functions."""
+    pending: list[ast.AST] = []
+    bodies: dict[str, list[ast.stmt]] = defaultdict(list)
+    for statement in (statement for part in parts for statement in part.statements):
         if isinstance(statement, FUNCTIONS):
-            trees += filter(None, [*statement.decorator_list, statement.args, statement.returns])
+            pending += filter(None, [*statement.decorator_list, statement.args, statement.returns])
+            bodies[statement.name] += statement.body
         else:
-            trees.append(statement)
-    names = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+            pending.append(statement)
+    used = set()
+    while pending:
+        for node in ast.walk(pending.pop()):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                used.add(node.id)
+                pending += bodies.pop(node.id, ())
+    return used
 
 
 def _is_future(statement: ast.stmt) -> bool:
@@ -140,7 +149,7 @@ def _future_features(program: Program) -> list[str]:
 
 
 def _without(part: Part, unwanted: Sequence[ast.stmt]) -> str:
-    """The cell's text, comments and all, less those statements."""
+    """The cell's text, less those statements and the comments that head a definition."""
     lines: list[str | None] = list(part.source.split("\n"))
     sharing = {s: _lines_of(s) for s in part.statements}
     for statement in unwanted:
@@ -153,6 +162,9 @@ def _without(part: Part, unwanted: Sequence[ast.stmt]) -> str:
         index = span[-1] + 1
         while not rest and index < len(lines) and lines[index] == "":
             lines[index], index = None, index + 1
+        index = span[0] - 1
+        while index and isinstance(statement, DEFINITIONS) and (lines[index] or "").startswith("#"):
+            lines[index], index = None, index - 1
     return "\n".join(line for line in lines[1:] if line is not None).strip("\n")
 
 

@@ -14,6 +14,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from sdax_hamilton._notebook.magics.dataflow_cells import (
@@ -35,13 +36,15 @@ def to_carry_over(
     # Running a cell asks for its data to be made again, as when it reads a file.
     made_again = {statement for statement in new[running] if _holds_state(statement)}
     carried: set[ast.stmt] = set()
-    imported = _imported_by(new)
+    imported, dump = _imported_by(new), cache(ast.dump)
+    # A global that is bound anew would differ between the two modules.
+    rebinds = cache(lambda tree: any(isinstance(node, ast.Global) for node in ast.walk(tree)))
     for name in now.classes:
         group, reached = now.group_of(name), now.reach([name])
         if (
-            list(map(ast.dump, group)) == list(map(ast.dump, before.group_of(name)))
+            list(map(dump, group)) == list(map(dump, before.group_of(name)))
             and made_again.isdisjoint(group)
-            and not any(isinstance(node, ast.Global) for s in group for node in ast.walk(s))
+            and not any(map(rebinds, group))
             # An import gives something else once its module has been reloaded.
             and all(imported.get(n) is namespace.get(n) for n in reached if not now.makers[n])
         ):

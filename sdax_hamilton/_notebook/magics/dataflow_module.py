@@ -123,6 +123,15 @@ def explain_name_error(error: BaseException, notebook: Mapping[str, Any]) -> Non
         error.add_note(note)
 
 
+def start_at_the_cell(error: Exception) -> None:
+    """Drop our frames from an error of the cell's own code. A syntax error needs none at all."""
+    frames = error.__traceback__
+    while frames and _ORIGIN not in frames.tb_frame.f_globals:
+        frames = frames.tb_next
+    if frames or isinstance(error, SyntaxError):
+        error.__traceback__ = frames
+
+
 def _build_what_fits(
     dataflow: Dataflow, running: Part, old: ModuleType | None, check: Check
 ) -> ModuleType:
@@ -142,8 +151,10 @@ def _build_what_fits(
     below = dataflow.parts.index(running) + 1
     try:
         return build(dataflow.parts)
-    except Exception:
-        if below == len(dataflow.parts):
+    except Exception as error:
+        files = {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
+        later = {part.filename for part in dataflow.parts[below:]}
+        if not later or (running.filename in files and later.isdisjoint(files)):
             raise
     fitting = dataflow.parts[:below]
     module = build(fitting)
