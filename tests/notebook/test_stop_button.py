@@ -156,7 +156,7 @@ def test_a_stop_that_does_not_interrupt_the_loops_wait_still_cancels(own_kernel)
     # The extension is not loaded, since its repainting would wake the loop.
     cell = own_kernel.attempt("""
         import _thread, threading
-        threading.Timer(0.5, _thread.interrupt_main).start()
+        threading.Timer(2.5, _thread.interrupt_main).start()  # After the timers of its start.
         await plan.execute(inputs={"delay": 600})
     """)
 
