@@ -34,6 +34,7 @@ nav:
       - caching.md
       - drill.md
   - In a notebook:
+      - workspace.md
       - notebook.md
       - inspector.md
       - drawing.md

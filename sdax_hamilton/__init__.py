@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from sdax_hamilton.plan import PreparedPlan
     from sdax_hamilton.scope import Scope
     from sdax_hamilton.tree import failure_tree
+    from sdax_hamilton.workspace import Workspace
 
 __all__ = [
     "Acquisition",
@@ -28,6 +29,7 @@ __all__ = [
     "Limit",
     "PreparedPlan",
     "Scope",
+    "Workspace",
     "cached",
     "execution",
     "failure_tree",
@@ -44,6 +46,7 @@ _HOMES = {
     "Limit": "_policy",
     "PreparedPlan": "plan",
     "Scope": "scope",
+    "Workspace": "workspace",
     "cached": "declarations",
     "execution": "declarations",
     "failure_tree": "tree",

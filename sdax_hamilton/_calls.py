@@ -12,6 +12,7 @@ from typing import Any
 from sdax_hamilton._graph.checks import resource_names
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.request import defaulted_inputs, distinct_names
+from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._wording import did_you_mean, how_to_fake
 from sdax_hamilton.events import Event, RunEnded
@@ -64,7 +65,7 @@ class Calls:
                 self._keep(shape, plan, lender)
             self._plans.move_to_end(shape)
         for name in inputs.keys() - plan._selection.inputs:
-            self._check_ignorable(name, inputs, plan, lender)
+            self.check_ignorable(name, inputs, plan._selection, lender)
             del inputs[name]
         return plan, inputs
 
@@ -85,11 +86,10 @@ class Calls:
                     if plan._loan and plan._loan.lender.number == number:
                         del self._plans[shape]
 
-    def _check_ignorable(
-        self, name: str, given: Collection[str], plan: PreparedPlan, lender: PlanRun | None
+    def check_ignorable(
+        self, name: str, given: Collection[str], selection: Selection, lender: PlanRun | None
     ) -> None:
         """Refuse an input that the plan does not take, if the caller must have meant it to."""
-        selection = plan._selection
         if name in selection.config:
             raise ValueError(
                 f"Input {name!r} is also set by the Driver's config. Remove one of the two."

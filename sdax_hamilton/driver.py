@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,7 +16,7 @@ from sdax_hamilton._graph.caching import CacheMode
 from sdax_hamilton._graph.fakes import with_fakes
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.overlap import lost_overlap
-from sdax_hamilton._graph.request import check_names, check_selection, distinct_names
+from sdax_hamilton._graph.request import as_dict, check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import Selection, select
 from sdax_hamilton._hamilton.build import build_graph
 from sdax_hamilton._policy import DEFAULT_CACHE
@@ -26,6 +26,7 @@ from sdax_hamilton._runtime.compile.compiler import Setting
 from sdax_hamilton._runtime.run.lending import Loan, on_offer
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._wording import counted
+from sdax_hamilton._workspace.sources import Sources
 from sdax_hamilton.events import Observer
 from sdax_hamilton.opening import Opening, Outputs
 from sdax_hamilton.plan import PreparedPlan, Values
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from sdax_hamilton._hooks import Hooks
     from sdax_hamilton._runtime.cache.layer import CacheLayers
     from sdax_hamilton.cache import Cache
+    from sdax_hamilton.workspace import Workspace
 
 
 class Driver:
@@ -76,17 +78,19 @@ class Driver:
         cache: "str | os.PathLike[str] | Cache | Literal[False] | None" = None,
     ) -> None:
         self._cache, cache_mode = _checked_cache(cache)
-        self._executors = _checked_executors(_as_dict("executors", executors))
+        self._executors = _checked_executors(as_dict("executors", executors))
         self._quotas = Quotas()
         self._fakes: dict[str, object] = {}
         self._observers = _checked_observers(observers)
-        self._graph = build_graph(
-            sources,
-            _as_dict("config", config),
+        build = partial(
+            build_graph,
+            config=as_dict("config", config),
             materializers=tuple(materializers),
             allow_module_overrides=allow_module_overrides,
             cache_mode=cache_mode,
         )
+        self._sources = Sources(sources, build)
+        self._graph = self._sources.first_graph
         self._hooks = _hooks_of(adapters, self._graph, sources)
 
     @property
@@ -156,15 +160,7 @@ class Driver:
         make_plan = self._hooks.plan if self._hooks else PreparedPlan
         return make_plan(
             self._graph,
-            Setting(
-                selection,
-                check_outputs,
-                errors == "first",
-                self._executors,
-                self._quotas,
-                keep_going,
-                self._cache_layers(selection),
-            ),
+            self._setting(selection, check_outputs, errors == "first", keep_going),
             self._observers,
             Loan(lender, self._graph, selection) if lender else None,
         )
@@ -215,6 +211,18 @@ class Driver:
         plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
         return plan.open(inputs=inputs, overrides=overrides)
 
+    def workspace(self, inputs: Values = None) -> "Workspace":
+        """A place to work on this dataflow: edit it, and only what is stale is redone.
+
+        Making one runs nothing. See [`Workspace`][sdax_hamilton.Workspace].
+
+        Args:
+            inputs: They stay until a call replaces them.
+        """
+        from sdax_hamilton.workspace import Workspace
+
+        return Workspace(self, inputs)
+
     def visualize(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -237,13 +245,13 @@ class Driver:
     def _calls(self) -> Calls:
         return Calls(self._graph)
 
-    def _cache_layers(self, selection: Selection) -> "CacheLayers | None":
+    def _cache_layers(self, selection: Selection, *, reads_all: bool) -> "CacheLayers | None":
         """A plan with no cached node imports none of this."""
         if not (any(node.caching for node in selection.nodes.values()) and self.cache):
             return None
         from sdax_hamilton._runtime.cache.layer import CacheLayers
 
-        return CacheLayers(self.cache._store, selection)
+        return CacheLayers(self.cache._store, selection, reads_all=reads_all)
 
     def _plan_call(
         self,
@@ -252,9 +260,34 @@ class Driver:
         overrides: Values,
         options: dict[str, Any],
     ) -> tuple[PreparedPlan, dict[str, Any]]:
-        given = _as_dict("inputs", inputs), _as_dict("overrides", overrides)
+        given = as_dict("inputs", inputs), as_dict("overrides", overrides)
         lender = _lender(options.get("within"))
         return self._calls.plan_and_inputs(self.prepare, final_vars, *given, lender, options)
+
+    def _setting(
+        self,
+        selection: Selection,
+        check_outputs: bool = True,
+        raises_first: bool = False,
+        keeps_going: bool = False,
+        *,
+        keeps_results: bool = False,
+    ) -> Setting:
+        return Setting(
+            selection,
+            check_outputs,
+            raises_first,
+            self._executors,
+            self._quotas,
+            keeps_going,
+            self._cache_layers(selection, reads_all=keeps_results),
+            keeps_results=keeps_results,
+        )
+
+    def _current_graph(self) -> Graph:
+        """That of the sources as they now stand."""
+        graph = self._sources.current_graph()
+        return with_fakes(graph, self._fakes) if self._fakes else graph
 
     def _with_fakes(self, fakes: Mapping[str, object]) -> "Driver":
         """A Driver with the same settings, in which these names are these objects."""
@@ -264,12 +297,6 @@ class Driver:
         driver._calls = Calls(driver._graph)
         driver._hooks = self._hooks and self._hooks.for_graph(driver._graph)
         return driver
-
-
-def _as_dict(argument: str, given: object) -> dict[str, Any]:
-    if given is not None and not isinstance(given, Mapping):
-        raise TypeError(f"{argument} must map names to values, but is a {type(given).__name__}.")
-    return dict(given or {})
 
 
 def _checked_cache(cache: object) -> "tuple[str | Cache | None, CacheMode]":

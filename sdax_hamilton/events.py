@@ -24,6 +24,7 @@ __all__ = [
     "Outcome",
     "ReleaseEnded",
     "ReleaseStarted",
+    "Reused",
     "RunEnded",
     "RunOpened",
     "RunStarted",
@@ -123,6 +124,14 @@ class AttemptEnded(NodeEvent):
     attempt: int
     outcome: Outcome
     error: BaseException | None
+
+
+@dataclass(slots=True)
+class Reused(NodeEvent):
+    """A workspace had kept the node's result, so it was not called."""
+
+    held_type: type | None
+    """The type of the value, if it is a resource that is still held."""
 
 
 @dataclass(slots=True)

@@ -35,7 +35,10 @@ class Tracing:
                 span = self._tracer.start_span("run", attributes=_prefixed({"outputs": outputs}))
                 self._runs[event.run] = _RunSpans(self._tracer, span)
             case events.RunEnded(error=error):
-                _end(self._runs.pop(event.run).root, _outcome_of(error), error)
+                spans = self._runs.pop(event.run)
+                for hold in spans.holds.values():  # A workspace's own run holds these from now on.
+                    hold.end()
+                _end(spans.root, _outcome_of(error), error)
             case events.AttemptStarted():
                 self._runs[event.run].enter("attempt", event, {"attempt": event.attempt})
             case events.AttemptEnded() | events.ReleaseEnded():

@@ -136,13 +136,18 @@ class PreparedPlan:
         return f"<PreparedPlan for {listing(self.outputs)}: {sizes}{inputs}>"
 
     def _make_run(
-        self, inputs: Values, overrides: Values, mode: Mode, program: Program | None = None
+        self,
+        inputs: Values,
+        overrides: Values,
+        mode: Mode,
+        program: Program | None = None,
+        kind: type[PlanRun] = PlanRun,
     ) -> PlanRun:
         values = self._blank.copy()
         self._inputs.fill(values, inputs)
         if overrides is not None or self._overrides.types:
             self._overrides.fill(values, overrides)
-        run = PlanRun(program or self._program, values, list(self._observers), mode)
+        run = kind(program or self._program, values, list(self._observers), mode)
         if self._loan:
             for name, value in self._loan.values().items():
                 values[self._program.slots[name]] = value

@@ -89,9 +89,10 @@ class Reader:
         label = f"the declaration of `{node.label}`"
         return parts.reached_from(parts.read(label, node, Contents("node", items)))
 
-    def value_parts(self, value: object, label: str) -> list[Part]:
-        """All the parts of the fingerprint of an input or a config value."""
-        return self._common.reached_from(self._common.read(label, value, Given(value)))
+    def value_parts(self, value: object, label: str, *, files: bool = True) -> list[Part]:
+        """All the parts of the fingerprint of a value. `files` is as for `value`."""
+        root = self._common.read(label, value, Given(value) if files else value)
+        return self._common.reached_from(root)
 
     def _parts_for(self, callable_: object) -> Parts:
         """Most functions share their parts. One that is read by rules of its own cannot."""

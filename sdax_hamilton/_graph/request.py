@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +41,13 @@ def distinct_names(argument: str, given: Any) -> tuple[str, ...]:
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"{argument} has a duplicate: list {listing(repeated)} only once.")
     return tuple(map(str, names))
+
+
+def as_dict(argument: str, given: object) -> dict[str, Any]:
+    """A copy of an argument that maps names to values, or is `None`."""
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(f"{argument} must map names to values, but is a {type(given).__name__}.")
+    return dict(given or {})
 
 
 def check_names(

@@ -100,6 +100,8 @@ class History:
                 self._count_hits(event.node, -event.replaces_hit)
                 node = self.nodes[event.node]
                 node.misses = {**node.misses, event.reason: node.misses.get(event.reason, 0) + 1}
+            case events.Reused():
+                self._reused(event)
             case events.ItemStarted():
                 self._item_started(event)
             case events.ItemEnded():
@@ -130,6 +132,13 @@ class History:
     def _count_hits(self, name: str, more: int) -> None:
         self.nodes[name].hits += more
         self.nodes[name].succeeded += more
+
+    def _reused(self, event: events.Reused) -> None:
+        self.nodes[event.node].reused += 1
+        self.nodes[event.node].succeeded += 1
+        if event.held_type:
+            place = event.run, event.time, event.item, event.node
+            self._acquired(events.Acquired(*place, event.held_type, True))
 
     def _run_stopping(self, event: events.RunStopping) -> None:
         self._ending_with(event.error)

@@ -139,6 +139,7 @@ class NodeHistory(Track):
         "fan_out",
         "hits",
         "misses",
+        "reused",
         "seconds_saved",
         "succeeded",
         "times",
@@ -154,6 +155,8 @@ class NodeHistory(Track):
         """What the last attempt that failed raised."""
         self.hits = 0
         """How many of those that succeeded came from the cache, with no attempt."""
+        self.reused = 0
+        """How many were a workspace's kept results, with no attempt either."""
         self.seconds_saved = 0.0
         self.misses: dict[str, int] = {}
         """How many missed the cache, by reason. It is replaced, not changed, as others read it."""

@@ -94,6 +94,8 @@ class _CellFollower:
             return
         if run.mode != "execute":
             cell.note_opening(run)
+        if run.mode == "workspace":  # It has no node of its own to show. Its calls have.
+            return
         with self._painter.lock:
             displays = self._displays[cell]
             if displays is None:

@@ -30,6 +30,8 @@ def state_of(history: History, name: str, now: float) -> Shown:
     is_about_the_call = state in ("queued", "backing off") or (
         state == "failed" and not (resource and resource.failed)
     )
+    if node.reused and not (node.attempts or node.hits or (resource and resource.has_value)):
+        return Shown("fresh", "kept")
     if resource and not is_about_the_call:
         return resource_state(history, name, now)
     if (items := history.fan_outs.get(name)) and items.started:

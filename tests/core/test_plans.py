@@ -25,7 +25,7 @@ PRICES = """
 
 def test_the_exports():
     assert set(sdax_hamilton.__all__) == {
-        *("Driver", "PreparedPlan", "Scope", "Acquisition"),
+        *("Driver", "PreparedPlan", "Scope", "Workspace", "Acquisition"),
         *("execution", "shutdown", "failures", "failure_tree"),
         *("Limit", "transient", "cached", "Cache"),
     }

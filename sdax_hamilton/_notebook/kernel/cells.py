@@ -28,7 +28,8 @@ class Cell:
         """`None` for the cell that loaded the extension, which had begun already."""
         self.is_running = True
         self._openers: dict[int, asyncio.Task[Any] | None] = {}
-        """By the number of each run that the cell opened, the task that opened it."""
+        """By the number of each run that the cell opened, the task that opened it. A workspace
+        has none: it is made by a plain call, perhaps in a task of the kernel's own."""
         self._prune_at = 8
         _current_cell.set(self)
 
@@ -41,12 +42,12 @@ class Cell:
         if len(self._openers) >= self._prune_at:
             self._openers = {n: task for n, task in self._openers.items() if live_run(n)}
             self._prune_at = 8 + 2 * len(self._openers)
-        self._openers[run.number] = asyncio.current_task()
+        self._openers[run.number] = None if run.mode == "workspace" else asyncio.current_task()
 
     def end(self, result: ExecutionResult | None) -> None:
         """Remember the scopes that it left open, except those of tasks that are still running."""
         self.is_running = False
-        left = [n for n, task in self._openers.items() if live_run(n) and task and task.done()]
+        left = [n for n, task in self._openers.items() if live_run(n) and (not task or task.done())]
         info = result.info if result else self.info
         if left and info:
             _forget_closed()

@@ -49,6 +49,9 @@ class Setting:
     cache: "CacheLayers | None" = None
     added_layers: Sequence[Layer] = ()
     added_layers_wait: bool = False
+    outer_layers: Sequence[Layer] = ()
+    keeps_results: bool = False
+    """Whether every result outlasts the run, as in a workspace, and so is worth finishing."""
 
 
 def compile_plan(setting: Setting) -> Program:
@@ -77,7 +80,9 @@ class _Compiler:
         self._needs_turns = needs_turns
         self._followed: set[str] = set()
         early = EarlyReleases(level, self._selection.may_borrow, results)
-        self._layers = layers_in_order(early.layer, setting.added_layers, setting.cache)
+        self._layers = layers_in_order(
+            early.layer, setting.added_layers, setting.outer_layers, setting.cache
+        )
         self._slots = {name: n for n, name in enumerate((*given, *level.units), RUN_SLOT + 1)}
         self._collections = {
             (node.name, need.source): position
@@ -193,6 +198,8 @@ class _Compiler:
         return name in self._followed
 
     def _may_finish(self, node: Node) -> bool:
+        if self._setting.keeps_results:
+            return not (node.cleanup or node.fans_out or is_stream(node))
         return node.caching is not None and caching_of(node, self._selection) is not None
 
     def _function(self, node: Node, keywords: Sequence[str], has_thread: bool) -> Function:

@@ -28,12 +28,16 @@ if TYPE_CHECKING:
 
 
 def layers_in_order(
-    release_early: Layer, added: Sequence[Layer], cache: "CacheLayers | None"
+    release_early: Layer,
+    added: Sequence[Layer],
+    outer: Sequence[Layer],
+    cache: "CacheLayers | None",
 ) -> tuple[Layer, ...]:
-    """From the outside in. `added` are those of one use of a plan, such as the drill's."""
+    """From the outside in. `added` and `outer` are those of one use, such as a drill's."""
     return (
         release_early,
         skip_if_missing,
+        *outer,
         wait_before_retry,
         *([cache.look_up] if cache else []),
         keep_turns,

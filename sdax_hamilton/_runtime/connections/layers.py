@@ -6,7 +6,7 @@ from typing import Any
 from sdax_hamilton._graph.iterators import is_stream
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.connections.endless_waits import why_endless
-from sdax_hamilton._runtime.connections.transactions import change_count, has_failed_transaction
+from sdax_hamilton._runtime.connections.transactions import change_count, may_have_written
 from sdax_hamilton._runtime.connections.turns import Claim, Turns
 from sdax_hamilton._runtime.connections.writes import note_write
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
@@ -105,9 +105,6 @@ async def _wait_in_line(claim: Claim, step: Step) -> None:
 
 def _note_writes(claim: Claim, step: Step, counts_before: Sequence[int | None]) -> None:
     for turn, before in zip(claim.turns, counts_before, strict=True):
-        transaction, connection = turn.transaction(), turn.connection
-        if transaction is None:
-            continue
-        is_unchanged = before is not None and before == change_count(connection)
-        if not (is_unchanged or step.node.policy.read_only) or has_failed_transaction(connection):
+        transaction, read_only = turn.transaction(), step.node.policy.read_only
+        if transaction is not None and may_have_written(turn.connection, before, read_only):
             note_write(claim.lineage, turn, transaction, claim.node)

@@ -29,6 +29,12 @@ def change_count(connection: Any) -> int | None:
     return None
 
 
+def may_have_written(connection: Any, count_before: int | None, read_only: bool) -> bool:
+    """Whether a call that has left it in a transaction counts as having written."""
+    is_unchanged = count_before is not None and count_before == change_count(connection)
+    return not (is_unchanged or read_only) or has_failed_transaction(connection)
+
+
 def _psycopg_status(connection: Any) -> int | None:
     with contextlib.suppress(Exception):
         if hasattr(type(connection), "info"):

@@ -107,11 +107,20 @@ class Holder(Waiters):
         self._may_release = True
         self.wake()
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether the resource has not failed while it was held."""
+        return self._stand_in is None
+
+    def move_to(self, run: Run) -> None:
+        """Belong to that run from now on. It must have enrolled this holder."""
+        self._run = self._task.run = run
+
     async def _live(self, step: Step, inner: Call) -> None:
         run, record = self._run, self.handle.record
         found: list[Failure] = []
         self._task.runs_user_code = True
-        mark_inside(run, holding=True)
+        mark_inside(run.heir or run, holding=True)
         run.releases.enrol(self._name, self)
         before, slow = copy_context(), slow_waits(run.loop)
         slow.begin(run.loop, self, self._describe_acquisition)
@@ -141,10 +150,10 @@ class Holder(Waiters):
                 run.releases.withdraw(self._name)
                 record._error = next(leaves(run.earlier_attempts(self._name)[-1]))
             slow.begin(run.loop, self, self._describe_release)
-            if step.takes_turns_on or run.has_part(Streams):
+            if step.takes_turns_on or self._run.has_part(Streams):
                 await self._release_when_unused(step, found)
             else:
-                await release(run, self.handle, found)
+                await release(self._run, self.handle, found)
             self._after_release(record, found)
         finally:
             # An exception's traceback may hold this frame, which must then hold nothing else.
@@ -163,7 +172,9 @@ class Holder(Waiters):
         if run.has_part(Streams) and not run.settled:
             await run.part(Streams).close(self._name)
             record._error = run.error if record._error is None else record._error
-        claim = await turn_for_cleanup(run, step)
+        # A run that took this holder over has other nodes, and so may know of fewer turns.
+        shared = [name for name in step.takes_turns_on if name in run.program.selection.exclusive]
+        claim = await turn_for_cleanup(run, replace(step, takes_turns_on=tuple(shared)))
         try:
             await release(run, self.handle, found)
         finally:

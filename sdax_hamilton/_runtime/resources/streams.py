@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Coroutine
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -59,6 +60,15 @@ class Streams(Part):
                 del self.open[key]
             elif run.item and run.outer:
                 run.outer.part(Streams).open[key] = self.open.pop(key)
+
+    def move_to(self, heir: Run) -> None:
+        """Leave the open streams to a run that has taken over this one's resources."""
+        for key, stream in self.open.items():
+            heir.part(Streams).open[key] = stream._replace(
+                step=replace(stream.step, takes_turns_on=()),
+                taken=frozenset((heir, name) for _, name in stream.taken),
+            )
+        self.open.clear()
 
     def last_work(self) -> Coroutine[Any, Any, None] | None:
         return self.close() if self.open else None
@@ -136,7 +146,7 @@ def _refuse_to_hand_on(run: Run, label: str, taken: Taken) -> None:
     for holder, resource in taken:
         if run.item and holder is run:
             way_out = "is released as each item ends. Collect a node that reads what you need."
-        elif not run.item and not run.stays_open():
+        elif not (run.item or run.stays_open() or run.heir):
             way_out = "execute() would leave released. Return plain data, or use plan.open(...)."
         else:
             continue

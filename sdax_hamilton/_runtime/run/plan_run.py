@@ -19,8 +19,8 @@ from sdax_hamilton.events import Observer, RunEnded, RunOpened, RunStarted, RunS
 
 _log = logging.getLogger("sdax_hamilton")
 
-Mode = Literal["execute", "block", "scope"]
-"""`plan.execute()`, `async with plan.open()` or `await plan.open()`."""
+Mode = Literal["execute", "block", "scope", "workspace"]
+"""`plan.execute()`, `async with plan.open()`, `await plan.open()`, or a workspace's keeper."""
 
 
 class PlanRun(Run):

@@ -63,6 +63,8 @@ class Run:
     """What the caller is to get because the run was aborted or interrupted."""
     doomed_by: BaseException | None = None
     """What the resources get as their `error` even if the run ends well."""
+    heir: "Run | None" = None
+    """The run that will take over its holders, which are a workspace's."""
     is_drill = False
     must_call: str | None = None
     """A node that is called even if the cache has its result, so that a drill can break it."""

@@ -1,0 +1,43 @@
+"""The state of each node of a workspace, for drawings."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from sdax_hamilton._graph.request import defaulted_inputs
+from sdax_hamilton._graph.selection import Selection, select
+from sdax_hamilton._history import History
+from sdax_hamilton._workspace.bench import Bench
+
+
+class Status(NamedTuple):
+    """A workspace at one moment."""
+
+    selection: Selection
+    """Every node, with the outputs of the last call."""
+    history: History
+    """That of the last call that had something to do."""
+    states: Mapping[str, tuple[str, str]]
+    """The state of each node, and the reason for it if there is one."""
+
+
+def status_of(bench: Bench) -> Status:
+    """It reads the sources as they now stand."""
+    graph = bench.driver._current_graph()
+    selection = select(graph, (), sorted(defaulted_inputs(graph).intersection(bench.inputs)))
+    stale = bench.stale(graph)
+
+    def state(name: str) -> tuple[str, str]:
+        entry = bench.entries.get(name)
+        if error := bench.failed.get(name):
+            return "failed", error
+        if entry is None:
+            return "missing", ""
+        if entry.record and entry.record.state != "held":
+            return entry.record.state, ""
+        if name in stale:
+            return "stale", stale[name]
+        return "held" if entry.record else "fresh", ""
+
+    states = {name: state(name) for name in selection.nodes}
+    return Status(replace(selection, outputs=bench.outputs), bench.history, states)

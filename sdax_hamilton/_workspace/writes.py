@@ -1,0 +1,153 @@
+"""Notes which nodes have uncommitted writes on each connection that a workspace holds.
+
+If such a node ran again on the same transaction, its rows would be there twice. And if it failed,
+half of them are there. Either way the connection is released as by an abort, and acquired again.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from sdax_hamilton._graph.connections import roots_of, taken_by
+from sdax_hamilton._graph.model import Graph
+from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
+from sdax_hamilton._runtime.connections.transactions import (
+    change_count,
+    has_failed_transaction,
+    is_in_transaction,
+    may_have_written,
+)
+from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._wording import listing
+from sdax_hamilton._workspace.entries import Entries, Entry
+from sdax_hamilton._workspace.review import Work
+from sdax_hamilton.errors import add_note_once
+
+
+@dataclass(slots=True, eq=False)
+class _Transaction:
+    """What is open on one connection."""
+
+    connection: Entry
+    resource: str
+    """The connection's name, or that of the resource which it is a part of."""
+    writers: dict[str, Entry | None] = field(default_factory=dict)
+    """Each with the entry that it had before. If it still has that one, it never finished."""
+
+    def is_open(self) -> bool:
+        """Whether it is. If not, its writers are forgotten."""
+        owner = self.connection.owner
+        if owner and owner.state == "held" and is_in_transaction(self.connection.value):
+            return True
+        self.writers.clear()
+        return False
+
+
+class Writes:
+    """Those of one workspace."""
+
+    def __init__(self, entries: Entries) -> None:
+        self._entries = entries
+        self._transactions: dict[str, _Transaction] = {}
+        self._callers: dict[str, set[str]] = {}
+        """The nodes that have been called on each connection, by its resource."""
+
+    def layer(self, selection: Selection, step: Step) -> Around | None:
+        """For the nodes that take a held connection, or something that is made from one."""
+        node, exclusive = step.node, selection.exclusive
+        taken = [*roots_of(taken_by(node, exclusive), exclusive)] if exclusive else []
+        taken += taken_by(node, selection.connections) if selection.connections else ()
+        held = {
+            name: selection.owners[name]
+            for name in taken
+            if name in selection.connections
+            and name in selection.owners
+            and name not in selection.nesting
+        }
+        used = [each for each in held.values() if node.name in self._callers.get(each, ())]
+        labels = [selection.nodes[each].label for each in used]
+        return partial(self._call, held, labels) if held else None
+
+    def roll_back_for(self, work: Work, graph: Graph) -> list[str]:
+        """Add each connection that must go to the work. Warn of writes that it will not redo."""
+        entries = self._entries
+        left = [each for each in self._transactions.values() if each.is_open()]
+        going: list[_Transaction] = []
+
+        def why_it_must_go(transaction: _Transaction) -> str | None:
+            if transaction.resource in work.outdated:
+                return work.outdated[transaction.resource]
+            for name, before in transaction.writers.items():
+                is_unfinished = entries.get(name, before) is before
+                if is_unfinished or name in work.redo or name not in graph.nodes:
+                    return f"it has uncommitted writes of `{name}`, which failed or must be redone"
+            if has_failed_transaction(transaction.connection.value):
+                return "a statement has failed in its transaction"
+            return None
+
+        while found := next(((t, why) for t in left if (why := why_it_must_go(t))), None):
+            left.remove(found[0])
+            going.append(found[0])
+            work.discard(found[0].resource, found[1])
+        return [
+            f"{each.resource!r} is rolled back, as {work.outdated[each.resource]}. That undoes the "
+            f"writes of {listing(lost)} too, which this call does not need. Execute those again."
+            for each in going
+            if (lost := self._finished_writers(each, besides=work.redo, graph=graph))
+        ]
+
+    def forget_calls_on(self, resources: Collection[str]) -> None:
+        """They have been refreshed."""
+        for name in resources:
+            self._callers.pop(name, None)
+
+    def _finished_writers(
+        self, transaction: _Transaction, besides: Collection[str], graph: Graph
+    ) -> list[str]:
+        return [
+            name
+            for name, before in transaction.writers.items()
+            if self._entries.get(name, before) is not before
+            and name in graph.nodes
+            and name not in besides
+        ]
+
+    async def _call(
+        self,
+        held: dict[str, str],
+        used_before: Sequence[str],
+        step: Step,
+        inner: Call,
+        run: Run,
+        arguments: Arguments,
+    ) -> Any:
+        name = step.node.name
+        transactions = [self._transaction(*each) for each in held.items()]
+        counts = [change_count(each.connection.value) for each in transactions]
+        for each in transactions:
+            each.is_open()  # Notices a commit that was made between calls.
+            self._callers.setdefault(each.resource, set()).add(name)
+        try:
+            return await inner(run, arguments)
+        except Exception as error:
+            for label in used_before:
+                add_note_once(
+                    error,
+                    f"{step.node.label!r} has run on {label!r} before. If what it left there is in "
+                    f'the way, `await ws.refresh("{label}")` starts again on a new connection.',
+                )
+            raise
+        finally:
+            for each, count in zip(transactions, counts, strict=True):
+                read_only = step.node.policy.read_only
+                if each.is_open() and may_have_written(each.connection.value, count, read_only):
+                    each.writers[name] = self._entries.get(name)
+
+    def _transaction(self, name: str, resource: str) -> _Transaction:
+        found, entry = self._transactions.get(name), self._entries[name]
+        if found is None or found.connection.value is not entry.value:
+            found = self._transactions[name] = _Transaction(entry, resource)
+        found.connection = entry
+        return found
