@@ -7,7 +7,6 @@ import errno
 import math
 import time
 from collections.abc import Collection, Mapping
-from datetime import UTC
 from typing import Any
 
 from sdax_hamilton.errors import leaves
@@ -115,6 +114,7 @@ def _seconds(header: str) -> float:
     try:
         seconds = float(header)
     except ValueError:
+        from datetime import UTC
         from email.utils import parsedate_to_datetime
 
         try:
