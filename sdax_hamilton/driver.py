@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
-from sdax_hamilton._calls import Calls
 from sdax_hamilton._graph.caching import CacheMode
 from sdax_hamilton._graph.fakes import with_fakes
 from sdax_hamilton._graph.model import Graph
@@ -35,6 +34,7 @@ from sdax_hamilton.scope import Scope
 if TYPE_CHECKING:
     import graphviz
 
+    from sdax_hamilton._calls import Calls
     from sdax_hamilton._hooks import Hooks
     from sdax_hamilton._runtime.cache.layer import CacheLayers
     from sdax_hamilton.cache import Cache
@@ -242,7 +242,9 @@ class Driver:
         return f"<Driver: {counted(len(nodes), 'node')}, {counted(resources, 'resource')}>"
 
     @cached_property
-    def _calls(self) -> Calls:
+    def _calls(self) -> "Calls":
+        from sdax_hamilton._calls import Calls
+
         return Calls(self._graph)
 
     def _cache_layers(self, selection: Selection, *, reads_all: bool) -> "CacheLayers | None":
@@ -294,7 +296,7 @@ class Driver:
         driver = copy.copy(self)
         driver._fakes = {**self._fakes, **fakes}
         driver._graph = with_fakes(self._graph, fakes)
-        driver._calls = Calls(driver._graph)
+        vars(driver).pop("_calls", None)  # Those plans are of the real graph.
         driver._hooks = self._hooks and self._hooks.for_graph(driver._graph)
         return driver
 

@@ -39,6 +39,8 @@ async def test_a_faked_resource_is_unchecked_and_never_released(decorator, tmp_p
     module = build(SHOP.replace("{decorator}", decorator))
     driver, fake = Driver(module), Mock()
     fake.execute().fetchone.return_value = (7,)
+    await driver.execute(["path"], inputs={"folder": "real"})
+    assert await faked(driver, path="fake").execute(["path"]) == {"path": "fake"}
     assert await faked(driver, db=fake).execute(["answer", "db"]) == {"answer": 7, "db": fake}
     assert (module.LOG, fake.close.called) == ([], False)
     assert await driver.execute(["answer"], inputs={"folder": str(tmp_path)}) == {"answer": 42}
