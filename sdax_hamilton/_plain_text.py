@@ -42,5 +42,5 @@ def message_of(subject: object) -> str:
 
 def describe(error: BaseException) -> str:
     """`ValueError: the message`, on one short line."""
-    message = message_of(error)[:SHORT].strip()
+    message = " ".join(line.strip() for line in message_of(error)[:SHORT].strip().splitlines())
     return one_line(type(error).__name__ + (f": {message}" if message else ""))

@@ -1,6 +1,7 @@
 """What the notebook may know of runs, and do to them. It is its one way into the runtime."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -8,19 +9,20 @@ from typing import Any, Literal
 
 from sdax_hamilton._history import History
 from sdax_hamilton._phase import RunPhase
-from sdax_hamilton._runtime.run import abort_requests, ending, live
+from sdax_hamilton._runtime.run import abort_requests, ending, giving_up, live
 from sdax_hamilton._runtime.run.blocking import block_on
 from sdax_hamilton._runtime.run.interrupts import guard_runs
-from sdax_hamilton._runtime.run.live import abort_all, abort_everything
+from sdax_hamilton._runtime.run.live import abort_everything
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Report
 from sdax_hamilton.events import Observer
 
-__all__ = ["abort_all", "abort_everything", "block_on", "guard_runs"]
+__all__ = ["abort_everything", "block_on", "guard_runs"]
 
-Command = Literal["abort", "close", "step", "release"]
+Command = Literal["abort", "close", "step", "release", "give up"]
+_CLICKED = "its button was pressed"
 
 
 class RunView:
@@ -89,6 +91,8 @@ class RunView:
     def can(self, command: Command, name: str | None = None) -> bool:
         """Whether the command would do something now. `name` is a node's."""
         run = self._run
+        if command == "give up":
+            return any(not each.given_up for each in giving_up.releases_of(run, name))
         if not self.loop.is_running() or self.is_aborting or run.settled:
             return False
         if command == "abort":
@@ -100,11 +104,23 @@ class RunView:
     def ask(self, command: Command, name: str | None = None) -> Future[None]:
         """Begin the command, without waiting. The future raises what `Scope`'s method would.
 
-        An abort counts from this moment, even if the run's loop is blocked.
+        An abort counts from this moment, even if the run's loop is blocked. To give up with no
+        `name` is to give up every release that is under way.
         """
         if command == "abort":
-            self._request_abort("its button was pressed")
-        return asyncio.run_coroutine_threadsafe(self._carry_out(command, name or ""), self.loop)
+            return self.ask_to_abort(_CLICKED)
+        hung = giving_up.releases_of(self._run, name) if command == "give up" else []
+        for each in hung:
+            each.give_up(_CLICKED)
+        return asyncio.run_coroutine_threadsafe(
+            self._carry_out(command, name or "", hung), self.loop
+        )
+
+    def ask_to_abort(self, reason: str) -> Future[None]:
+        """As `ask`, with the reason that the cancellation will give."""
+        self.is_aborting = not self._run.settled
+        abort_requests.add(self.loop, partial(self._abort_unless_settled, reason))
+        return asyncio.run_coroutine_threadsafe(ending.await_end(self._run), self.loop)
 
     async def abort(self, reason: str) -> None:
         """As `Scope.abort`, with the reason that the cancellation will give."""
@@ -115,10 +131,6 @@ class RunView:
 
         await ending.on_its_loop(self._run, "abort", abort_with_reason)
 
-    def _request_abort(self, reason: str) -> None:
-        self.is_aborting = not self._run.settled
-        abort_requests.add(self.loop, partial(self._abort_unless_settled, reason))
-
     def _abort_unless_settled(self, reason: str) -> None:
         # Once releases have begun it is too late, and the caller must not be told of an abort.
         if self._run.settled:
@@ -126,10 +138,13 @@ class RunView:
         else:
             self._run.abort(reason)
 
-    async def _carry_out(self, command: Command, name: str) -> None:
+    async def _carry_out(
+        self, command: Command, name: str, hung: list[giving_up.Releasing]
+    ) -> None:
         run = self._run
-        if command == "abort":
-            await ending.await_end(run)
+        if command == "give up":
+            for each in hung:
+                await each.until_ended()
         elif command == "close":
             await ending.close(run)
         elif command == "step":
@@ -147,6 +162,21 @@ def live_run(number: int) -> RunView | None:
     """The run with that number, unless it has ended."""
     run = live.runs.get(number)
     return RunView(run) if run else None
+
+
+def give_up_releases(reason: str, *, older_than: float) -> list[str]:
+    """From any thread, give up each release that has taken so many seconds, and name them."""
+    latest = time.monotonic() - older_than
+    every = giving_up.under_way.copy().values()
+    hung = [each for each in every if each.began < latest and not each.given_up]
+    for each in hung:
+        each.give_up(reason)
+    return [each.name for each in hung]
+
+
+def on_termination(hook: Callable[[], None]) -> None:
+    """Call the hook, in a signal handler, when SIGTERM or SIGHUP begins to abort the runs."""
+    live.termination_watchers.append(hook)
 
 
 def is_inside_a_run() -> bool:

@@ -108,14 +108,17 @@ class Scope(Mapping[str, Any]):
 
         A later abort cannot undo that. Raises `ValueError` if `name` is no resource of this scope.
         """
-        resources = self._run.selection.top.resources.values()
-        node = next((node for node in resources if name in (node.label, node.name)), None)
-        if node is None:
-            raise ValueError(
-                f"{name!r} is no resource of this scope, which has "
-                f"{listing(self._records) or 'none'}.{did_you_mean(name, self._records)}"
-            )
-        await ending.on_its_loop(self._run, "step", partial(ending.release, self._run, node.name))
+        release = partial(ending.release, self._run, self._node_of(name))
+        await ending.on_its_loop(self._run, "step", release)
+
+    async def give_up(self, name: str) -> None:
+        """Cancel a release that hangs, record it as failed, and let those beneath it go.
+
+        Whoever awaits the ending gets that failure. The resource itself may stay held. Raises
+        `RuntimeError` if its release has not begun, and does nothing if that has ended.
+        """
+        give_up = partial(ending.give_up, self._run, self._node_of(name), "give_up() was called")
+        await ending.on_its_loop(self._run, "give up a release of", give_up)
 
     def visualize(
         self,
@@ -154,6 +157,15 @@ class Scope(Mapping[str, Any]):
             await self._run.leave_block(error)
         finally:
             del error, _frames
+
+    def _node_of(self, name: str) -> str:
+        for node in self._run.selection.top.resources.values():
+            if name in (node.label, node.name):
+                return node.name
+        raise ValueError(
+            f"{name!r} is no resource of this scope, which has "
+            f"{listing(self._records) or 'none'}.{did_you_mean(name, self._records)}"
+        )
 
     def _label(self, name: str) -> str:
         return self._run.selection.nodes[name].label

@@ -210,6 +210,8 @@ def _resource_states(holdings: Sequence[Holding]) -> list[Branch]:
     branches = {fate: _names(_FATES[fate], each) for fate, each in names.items() if each}
     if "released" in branches:
         branches["released"].title.append(("faint", " (not as a success)"))
+    if any(holding.state == "releasing" for holding in holdings):
+        branches["held"].title.append(("faint", " (cleanup had not ended when this was made)"))
     return list(branches.values())
 
 

@@ -1,6 +1,7 @@
 """A drill for a plan's shutdowns: fail and cancel it at every node, and see what cleanup does."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,8 +12,8 @@ from sdax_hamilton._render.picture import shutdown_name
 from sdax_hamilton._runtime.call.step import Arguments, Call, Step
 from sdax_hamilton._runtime.compile.compiler import compile_plan
 from sdax_hamilton._runtime.resources.holder import count_as_started
-from sdax_hamilton._runtime.resources.watchdog import Watchdog, breaking_into_blocked_releases
 from sdax_hamilton._runtime.run import live
+from sdax_hamilton._runtime.run.giving_up import ReleaseGivenUp, under_way
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
@@ -86,7 +87,7 @@ async def check_cleanup(
         plan: The plan to drill.
         inputs: As for `execute`.
         overrides: As for `execute`.
-        timeout: Seconds after which a release counts as hung, and is cancelled or left behind.
+        timeout: Seconds after which a release counts as hung, and is given up.
             A shutdown with a longer timeout of its own gets that.
     """
     if not timeout > 0:
@@ -105,13 +106,12 @@ async def check_cleanup(
 
     layers = [lambda _step: inject_faults]
     program = compile_plan(replace(plan._setting, raises_first=False, added_layers=layers))
-    with breaking_into_blocked_releases():
-        for at in places:
-            for fault in faults:
-                run = plan._make_run(inputs, overrides, "execute", program)
-                drills[run.number] = _Drill(run, fault, at, timeout)
-                findings += await drills[run.number].findings()
-                del drills[run.number]
+    for at in places:
+        for fault in faults:
+            run = plan._make_run(inputs, overrides, "execute", program)
+            drills[run.number] = _Drill(run, fault, at, timeout)
+            findings += await drills[run.number].findings()
+            del drills[run.number]
     return CleanupReport(tuple(findings), len(places) * len(faults))
 
 
@@ -124,7 +124,8 @@ class _Drill:
         self.at = at
         self._timeout = timeout
         self._has_struck = False
-        self._watchdogs: dict[tuple[str, tuple[int, ...]], Watchdog] = {}
+        self._timers: dict[tuple[str, tuple[int, ...]], threading.Timer] = {}
+        """They are threads, since a release may block the loop."""
         self._error = (InjectedFailure if fault == "failure" else asyncio.CancelledError)(
             f"A drill's {fault}, " + (f"in node {at!r}." if at else "after the last node.")
         )
@@ -143,7 +144,7 @@ class _Drill:
             failed = report.failures if report else ()
         finally:
             live.watchers.remove(self._doom_nested)
-        return [*self._hangs(), *self._among(failed)]
+        return list(self._among(failed))
 
     def _doom_nested(self, run: PlanRun) -> None:
         if self._run in runs_waiting_for_this_task():
@@ -164,15 +165,12 @@ class _Drill:
         if isinstance(event, ReleaseStarted):
             cleanup = self._run.selection.nodes[event.node].cleanup
             declared = (cleanup.policy.timeout or 0) * 1.1 if cleanup else 0
-            watchdog = Watchdog(event.node, max(self._timeout, declared))
-            self._watchdogs[event.node, event.item] = watchdog
+            give_up = under_way[asyncio.current_task()].give_up
+            timer = threading.Timer(max(self._timeout, declared), give_up, ["it is still running"])
+            self._timers[event.node, event.item] = timer
+            timer.start()
         elif isinstance(event, ReleaseEnded):
-            self._watchdogs[event.node, event.item].end()
-
-    def _hangs(self) -> Iterator[Finding]:
-        hung = {name: each.hung for (name, _), each in self._watchdogs.items() if each.hung}
-        for name, error in hung.items():
-            yield self._finding("hung", name, error)
+            self._timers.pop((event.node, event.item)).cancel()
 
     def _among(self, failed: tuple[Failure, ...]) -> Iterator[Finding]:
         seen = set()
@@ -184,8 +182,9 @@ class _Drill:
             if failure.phase == "run":
                 if not self._has_struck:
                     yield self._finding("failed before the fault", name, failure.exception)
-            elif not self._watchdogs[name, failure.item].hung:
-                yield self._finding("raised", name, failure.exception)
+            else:
+                has_hung = isinstance(failure.exception, ReleaseGivenUp)
+                yield self._finding("hung" if has_hung else "raised", name, failure.exception)
 
     def _finding(self, problem: Any, name: str, error: BaseException) -> Finding:
         node = self._run.selection.nodes[name]

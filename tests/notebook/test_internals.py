@@ -42,3 +42,8 @@ def test_the_compiler_knows_the_number_of_each_cell():
     compiler = CachingCompiler()
 
     assert compiler._filename_map == {compiler.cache("1", 7): 7}
+
+
+@pytest.mark.skipif(ipykernel.version_info < (7, 4), reason="It does not ask.")
+def test_ipykernel_asks_a_comm_where_its_message_goes():
+    assert "_reply_subshell_for" in inspect.getsource(Kernel.shell_channel_thread_main)

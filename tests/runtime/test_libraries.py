@@ -86,3 +86,13 @@ async def test_sdax_starts_nothing_after_a_job_that_halts():
     log = []
     await Processor([Job(halt), Job(note, [0]), Job(note)]).process(log)
     assert log == ["ran"]
+
+
+async def test_a_task_can_be_woken_past_what_it_awaits():
+    awaited = asyncio.get_running_loop().create_future()
+    task = asyncio.ensure_future(asyncio.wait_for(awaited, None))
+    await asyncio.sleep(0)
+    assert stdlib.raise_in_task(task, KeyError())
+    with pytest.raises(KeyError):
+        await task
+    assert not awaited.done()

@@ -12,6 +12,23 @@ from typing import Any
 from sdax_hamilton._notebook.kernel.method_hooks import Undo, wrap
 
 
+def hear_at_once(comm: Any, callback: Callable[[Any], object]) -> None:
+    """Also pass the data of each message of the comm to the callback, even while a cell blocks.
+
+    ipykernel 7.4 asks a comm, on the thread that receives all messages, which subshell is to get
+    one. That is mostly the main shell, where a click would wait behind the very node that it is to
+    stop, and lose the race with the commit. On an older kernel this does nothing.
+    """
+    route: Any = getattr(comm, "_reply_subshell_for", None)
+
+    def hear_and_route(data: Any, default: object) -> Any:
+        callback(data)
+        return route(data, default)
+
+    if route:
+        comm._reply_subshell_for = hear_and_route
+
+
 def acknowledge_widget_changes(shell: Any, is_in_a_cell: Callable[[], bool]) -> Undo:
     """Report "idle" for those changes. A kernel that handles one message at a time needs none."""
     kernel: Any = getattr(shell, "kernel", None)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import ipywidgets
 from IPython.core.interactiveshell import InteractiveShell
 
+from sdax_hamilton._notebook.kernel.ipykernel_internals import hear_at_once
 from sdax_hamilton._notebook.widget import markup
 
 W = TypeVar("W")
@@ -79,8 +80,19 @@ class CellOutput:
             traits["style"] = self._shared[style.klass]
         return self._own(kind(layout=self._shared[css], **traits))  # type: ignore[call-arg]
 
-    def button(self, label: str, action: Callable[[], None], *, css: str, tooltip: str = "") -> Any:
-        """A button, disabled at first, whose click does the action and then has it painted."""
+    def button(
+        self,
+        label: str,
+        action: Callable[[], None],
+        *,
+        css: str,
+        tooltip: str = "",
+        is_urgent: bool = False,
+    ) -> Any:
+        """A button, disabled at first, whose click does the action and then has it painted.
+
+        An urgent one counts even while a cell blocks. Its action may be done twice for one click.
+        """
 
         def click(_button: object) -> None:
             action()
@@ -90,6 +102,10 @@ class CellOutput:
             ipywidgets.Button, css=css, description=label, tooltip=tooltip or None, disabled=True
         )
         made.on_click(click)
+        if is_urgent:
+            hear_at_once(
+                made.comm, lambda data: click(made) if data.get("method") == "custom" else None
+            )
         return made
 
     def change(self, widget: Any, **traits: Any) -> None:

@@ -107,7 +107,11 @@ class Inspector(Display, View):
 
     def _button(self, label: str, tooltip: str, action: Command) -> Any:
         return self._output.button(
-            label, lambda: self.watch.act(action), css=BUTTON, tooltip=tooltip
+            label,
+            lambda: self.watch.act(action),
+            css=BUTTON,
+            tooltip=tooltip,
+            is_urgent=action == "abort",
         )
 
     @property

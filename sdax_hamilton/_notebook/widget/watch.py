@@ -83,7 +83,7 @@ class Watch:
     def may(self, command: Command, name: str | None = None) -> bool:
         """Whether the command's button should be enabled. `name` is a node's."""
         run = self.run
-        is_too_soon = self.was_just_clicked and command != "abort"
+        is_too_soon = self.was_just_clicked and command not in ("abort", "give up")
         return run is not None and not is_too_soon and run.can(command, name)
 
     def act(self, command: Command, name: str | None = None) -> None:

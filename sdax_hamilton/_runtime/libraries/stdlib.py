@@ -63,3 +63,18 @@ def awaits(waiter: Any, task: Any, *, alone: bool = False) -> bool:
     # Python 3.11's `wait_for` makes a task, and gives it a callback that ends the wait.
     ends = [each for callback, _ in task._callbacks or () for each in getattr(callback, "args", ())]
     return awaited is task or task in gathered or any(each is awaited for each in ends)
+
+
+def raise_in_task(task: Any, error: BaseException) -> bool:
+    """Have the task's `await` raise the error, whatever it awaits. False if it awaits nothing.
+
+    `cancel` would only pass the request on, to a future or a task that may ignore it.
+    """
+    awaited: Any = task._fut_waiter
+    for wake_up, context in getattr(awaited, "_callbacks", None) or ():
+        if getattr(wake_up, "__self__", None) is task and awaited.remove_done_callback(wake_up):
+            failed = awaited.get_loop().create_future()
+            failed.set_exception(error)
+            failed.add_done_callback(wake_up, context=context)
+            return True
+    return False

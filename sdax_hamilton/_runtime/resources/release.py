@@ -4,6 +4,7 @@ from sdax_hamilton._frames import without_our_frames
 from sdax_hamilton._runtime.call.retries import BrokenJudge, retry_wait
 from sdax_hamilton._runtime.libraries.sdax_ import Backoff
 from sdax_hamilton._runtime.resources.handle import Handle
+from sdax_hamilton._runtime.run.giving_up import Releasing
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.user_code import never_interrupted
 from sdax_hamilton.errors import Failure, leaves
@@ -23,6 +24,7 @@ async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
     handle.record._state = "releasing"
     if handle.record._error is None:
         handle.record._error = run.releases.failure
+    releasing = Releasing(run, name)
     try:
         while True:
             if run.listeners:
@@ -42,6 +44,9 @@ async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
             else:
                 if returned is not None:
                     found += _failures(run, handle, _not_none(name, returned), earlier)
+            if releasing.given_up:
+                found[:] = _failures(run, handle, releasing.failure(found), earlier)
+                wait = None
             if run.listeners:
                 outcome: Outcome = "retrying" if wait is not None else "failed"
                 details = (outcome, found[0].exception) if found else ("succeeded", None)
@@ -53,8 +58,11 @@ async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
             found.clear()
     finally:
         earlier.clear()
-        if backoff:
-            await backoff.end()
+        try:
+            if backoff:
+                await backoff.end()
+        finally:
+            releasing.end()
 
 
 def _failures(

@@ -68,8 +68,10 @@ class BreakIn:
         if NUDGE and signal.getsignal(NUDGE) == self.on_nudge:
             signal.signal(NUDGE, self._displaced or signal.SIG_DFL)
 
-    def on_nudge(self, _number: int, frame: FrameType | None) -> None:
+    def on_nudge(self, number: int, frame: FrameType | None) -> None:
         """Raise in the task that has kept the loop silent since the last look, if there is one."""
+        if callable(self._displaced):  # It may be waiting to break off a release.
+            self._displaced(number, frame)
         loop = running_loop_or_none()
         if loop is None or frame is None or self._has_ended:
             return

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sdax_hamilton._runtime.run import live
 from sdax_hamilton._runtime.run.delivery import conclude
+from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton._runtime.waiting import Waiters
 from sdax_hamilton.errors import Failure
 
@@ -21,10 +22,11 @@ class Callers(Waiters):
 
     A caller that is cancelled tells the run, which stops if it still can, and goes on waiting.
     Further cancellations are absorbed. When the wait is over it raises the first one, with any
-    failures attached.
+    failures attached. Only `send_away` ends its wait sooner.
     """
 
     _waiting = 0
+    _may_leave = False
     _delivered = 0
     """How many of the run's failures have been raised to someone."""
 
@@ -48,13 +50,21 @@ class Callers(Waiters):
             cancellations.append(cancellation)
             on_cancel(cancellation)
 
+        def is_over() -> bool:
+            if not self._may_leave:
+                return condition()
+            is_stopped = as_owner and isinstance(run.error, asyncio.CancelledError)
+            # A node that left a plan of its own would let go of what that plan still uses.
+            may_leave = (cancellations or is_stopped) and not runs_waiting_for_this_task()
+            return bool(may_leave) or condition()
+
         already = self._delivered
         self._waiting += 1
         unguard = live.guard(run) if live.guard else None
         try:
             if first:
                 first()
-            await self.until(condition, note)
+            await self.until(is_over if unguard else condition, note)
             if as_owner and run.cancellation is not None:
                 if isinstance(run.cancellation, KeyboardInterrupt):
                     cancellations.clear()  # One press of the stop button caused both.
@@ -73,9 +83,16 @@ class Callers(Waiters):
             cancellations.clear()
             if unguard:
                 unguard()
+            if self._may_leave and not self._waiting:
+                self._may_leave = False
             if not self._waiting and run.closed:
                 run.forget_failures()
                 self._delivered = 0
+
+    def send_away(self) -> None:
+        """Let the callers that were cancelled go, while cleanup goes on without them."""
+        self._may_leave = True
+        self.wake()
 
     def tell_of_close(self, run: "PlanRun") -> None:
         """Wake them, or log the failures that there is nobody to raise to."""

@@ -5,8 +5,10 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from sdax_hamilton._runtime.libraries.stdlib import awaits
+from sdax_hamilton._runtime.run.giving_up import releases_of
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
+from sdax_hamilton._wording import listing
 
 T = TypeVar("T")
 
@@ -78,6 +80,24 @@ async def release(run: PlanRun, name: str) -> None:
         lambda _: None,
         first=lambda: run.release_now(points),
     )
+
+
+async def give_up(run: PlanRun, name: str, reason: str) -> None:
+    """End the release of the node's resource as a failure, in every item, and wait for that."""
+    hung = releases_of(run, name)
+    label = run.selection.nodes[name].label
+    if not hung and (record := run.records.get(label)) and record.state == "held":
+        others = dict.fromkeys(each.name for each in releases_of(run))
+        way_out = (
+            f"It may be waiting for {listing(others)}: give that up."
+            if others
+            else "Close or abort the scope first."
+        )
+        raise RuntimeError(f"Cannot give up {label!r}: its release has not begun. {way_out}")
+    for each in hung:
+        each.give_up(reason)
+    for each in hung:
+        await each.until_ended()
 
 
 async def _end(run: PlanRun, stop: Callable[[], None]) -> None:

@@ -9,6 +9,8 @@ shell's, and does two things:
 2. If the main thread is blocked in a node, a block or the cell itself, it raises there as well.
    It never raises anywhere else; `user_code` says why.
 
+In a kernel, a second press gives the cell back. Its loop runs on, and cleanup with it.
+
 An exception is all that it adds to the interrupted code. Changing a run is left to the loop, since
 the signal may have come in the middle of another change.
 """
@@ -50,18 +52,18 @@ def guard_runs(find_cell: FindCell, *, in_kernel: bool) -> bool:
 
     live.is_notebook_loop = is_notebook_loop
     is_first = live.guard is None
-    live.guard = live.guard or partial(_guard, find_cell)
+    live.guard = live.guard or partial(_guard, find_cell, in_kernel)
     return is_first
 
 
-def _guard(find_cell: FindCell, run: PlanRun) -> Callable[[], None] | None:
+def _guard(find_cell: FindCell, in_kernel: bool, run: PlanRun) -> Callable[[], None] | None:
     if threading.current_thread() is not threading.main_thread():
         return None
     handler = raw_signal.getsignal(signal.SIGINT)
     if not isinstance(handler, _Handler):
         if not callable(handler):  # A kernel ignores the signal between cells.
             return None
-        handler = _Handler(handler, find_cell)
+        handler = _Handler(handler, find_cell, in_kernel)
         raw_signal.signal(signal.SIGINT, handler)
     wait = object()
     handler.waits[wait] = run
@@ -74,9 +76,11 @@ def _is_guarding() -> bool:
 
 
 class _Handler:
-    def __init__(self, previous: Callable[..., Any], find_cell: FindCell) -> None:
+    def __init__(self, previous: Callable[..., Any], find_cell: FindCell, in_kernel: bool) -> None:
         self._previous = previous
         self._find_cell = find_cell
+        self._in_kernel = in_kernel
+        self._was_pressed = False
         self.waits: dict[object, PlanRun] = {}
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
@@ -84,6 +88,9 @@ class _Handler:
         if loop is None or not self.waits:
             self._previous(number, frame)
             return
+        for run in list(self.waits.values()) if self._in_kernel and self._was_pressed else ():
+            run.loop.call_soon_threadsafe(run.callers.send_away)
+        self._was_pressed = True
         cell, interrupt = self._find_cell(loop), _Interrupt()
         would_raise = self._previous is signal.default_int_handler
         under_execute_sync = any(f.f_code is block_on.__code__ for f in outward_from(frame))

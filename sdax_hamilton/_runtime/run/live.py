@@ -22,6 +22,8 @@ watchers: list[Callable[["PlanRun"], None]] = []
 """Each is called in the caller's task just before a run starts, and may add listeners to it."""
 failure_watchers: list[Callable[[BaseException], object]] = []
 """Each is called with the exception that a failed run is about to raise, unless it is a drill."""
+termination_watchers: list[Callable[[], None]] = []
+"""Each is called, in a signal handler, when a signal begins to end the process."""
 guard: Callable[["PlanRun"], Callable[[], None] | None] | None = None
 """The notebook's stop button. It is called as a task begins to wait for a run, or to use it in a
 block, and the function that it returns is called when that is over."""

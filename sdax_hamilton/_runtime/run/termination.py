@@ -90,6 +90,8 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
     if any(isinstance(watcher, _Termination) for watcher in live.watchers):
         _die(number)
     _restore_defaults()  # Now a second signal ends the process, whatever it is doing.
+    for watcher in live.termination_watchers:
+        watcher()
     _Termination(number).begin(frame)
 
 
