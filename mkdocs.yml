@@ -48,6 +48,7 @@ nav:
       - coming-from-hamilton.md
       - comparison.md
       - performance.md
+      - fingerprints.md
       - limits.md
       - cache-format.md
       - architecture.md

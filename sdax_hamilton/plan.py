@@ -148,6 +148,8 @@ class PreparedPlan:
         if overrides is not None or self._overrides.types:
             self._overrides.fill(values, overrides)
         run = kind(program or self._program, values, list(self._observers), mode)
+        if mode in ("block", "scope"):
+            run.baseline = self._program.baselines.take(values)
         if self._loan:
             for name, value in self._loan.values().items():
                 values[self._program.slots[name]] = value

@@ -16,7 +16,9 @@
     Each gives a `Fingerprint`. A reader remembers code, and the globals that code reads, as it
     first saw them; it never remembers a value. With `files`, a string that names a file or a folder
     also counts by what is there, as a `Path` always does: pass it for inputs and config. With
-    `names_only=True` no file is looked at: pass it for what a resource is made from.
+    `names_only=True` no file is looked at: pass it for what a resource is made from. With
+    `files="likely"`, for what a node made, only a string with a suffix or a separator is looked
+    up, and only a regular file counts.
 
 `Fingerprint`
     `digest` is 16 bytes. `parts` maps labels such as "helper `_clean`" to 16 bytes each; they only
@@ -27,6 +29,9 @@
 `Unreadable`
     A `TypeError` with `path` ("global `CLIENT`._pool[0]") and `reason`. Its message has both, and
     the caller adds the node and the way out.
+
+`recipes` keeps the parts themselves, and `comparison` holds them against the present, leaving out
+the counters and logs that the dataflow's own code changes. They serve `within=`.
 
 Digests are stored on disk. A change to how anything is read makes every stored result a miss.
 """

@@ -12,9 +12,11 @@ import sys
 import weakref
 from collections.abc import Iterator
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sdax_hamilton._fingerprint.digests import combine
+
+_T = TypeVar("_T")
 
 Chain = tuple[str, ...]
 """A name and the attributes that are taken of it, as in `helpers.text.clean`."""
@@ -40,6 +42,8 @@ class Code(NamedTuple):
     chains: tuple[Chain, ...]
     """The globals that it reads."""
     imports: tuple[Import, ...]
+    environment: tuple[str, ...]
+    """The environment variables that it reads by a literal name."""
     instructions: tuple[Instruction, ...]
 
 
@@ -75,7 +79,8 @@ def read_code(code: CodeType) -> Code:
     )
     chains = [*_chains(instructions), *(chain for each in nested for chain in each.chains)]
     imports = [*_imports(instructions), *(found for each in nested for found in each.imports)]
-    read = Code(digest, tuple(dict.fromkeys(chains)), tuple(dict.fromkeys(imports)), instructions)
+    environment = [*_environment(instructions), *(n for each in nested for n in each.environment)]
+    read = Code(digest, _distinct(chains), _distinct(imports), _distinct(environment), instructions)
     _known[id(code)] = weakref.ref(code, functools.partial(_known.pop, id(code))), read
     return read
 
@@ -165,3 +170,17 @@ def _imports(instructions: tuple[Instruction, ...]) -> Iterator[Import]:
         if operation == "IMPORT_NAME":
             level, names = instructions[index - 2].argument, instructions[index - 1].argument
             yield Import(module, level, names if isinstance(names, tuple) else ())
+
+
+def _environment(instructions: tuple[Instruction, ...]) -> Iterator[str]:
+    before: object = None
+    last: object = None
+    for operation, argument in instructions:
+        asks = last in ("environ", "getenv") or (before, last) == ("environ", "get")
+        if asks and operation == "LOAD_CONST" and isinstance(argument, str):
+            yield argument
+        before, last = last, argument if operation in ("LOAD_ATTR", *_GLOBAL_LOADS) else None
+
+
+def _distinct(found: list[_T]) -> tuple[_T, ...]:
+    return tuple(dict.fromkeys(found))

@@ -21,13 +21,15 @@ class Given(NamedTuple):
     """A value that stands where an input could, so that a string in it may name a file."""
 
     value: Any
+    only_likely: bool = False
+    """For what a node made, in which any word might be a folder's name by chance."""
 
 
 class Variable(NamedTuple):
     """A place that holds a value for some code. It is a part of its own, with a name."""
 
     kind: str
-    """One of "global", "variable" (of a closure), "attribute" and "default"."""
+    """A "global", "variable" (of a closure), "attribute", "default" or "environment variable"."""
     name: str
     holder: Any
     """The globals, the cell, the class or the function."""

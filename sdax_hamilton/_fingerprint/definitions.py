@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import importlib.util
+import os
 import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -11,8 +12,9 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from sdax_hamilton._fingerprint.bytecode import Chain, Import, chains_in, read_code
-from sdax_hamilton._fingerprint.contents import UNSET, Contents, Variable, attributes
+from sdax_hamilton._fingerprint.contents import UNSET, Contents, Variable
 from sdax_hamilton._fingerprint.installed import library_named
+from sdax_hamilton._fingerprint.objects import member_data
 from sdax_hamilton.declarations import HAMILTON_STAGES
 
 Namespace = dict[str, Any]
@@ -59,6 +61,11 @@ class Definitions:
             *(found for chain in code.chains for found in self._globals(namespace, chain)),
             *(found for each in code.imports for found in self._imported(namespace, each)),
             *(
+                Variable("environment variable", name, os.environ, os.environ.get(name))
+                for name in code.environment
+                if name not in self._ignore
+            ),
+            *(
                 Variable("variable", name, cell, value)
                 for name, cell, value in closure_of(function)
                 if name not in self._ignore
@@ -75,19 +82,21 @@ class Definitions:
             ),
         ]
         hints = self._annotations(function, namespace)
-        return Contents("function", (function.__name__, code.digest, hints, *variables))
+        return Contents("function", (function.__name__, code.digest, *hints, *variables))
 
     def _class(self, kind: type) -> Contents:
         members = {name: value for name, value in vars(kind).items() if name not in _CLASS_NOTES}
         if isinstance(kind, EnumType):
             values: Mapping[str, Any] = kind.__members__
             members = {name: value for name, value in members.items() if not _is_sunder(name)}
-            members.update({name: (each._value_,) for name, each in values.items()})
+            members.update({name: member_data(each) for name, each in values.items()})
+        if "__dataclass_params__" in members:
+            members = {name: value for name, value in members.items() if not _is_generated(value)}
         if "__pydantic_decorators__" in members:
             members = _pydantic_members(kind, members)
         variables = [Variable("attribute", name, kind, value) for name, value in members.items()]
         hints = self._annotations(kind, getattr(sys.modules.get(kind.__module__), "__dict__", {}))
-        return Contents("class", (kind.__name__, type(kind), kind.__bases__, hints, *variables))
+        return Contents("class", (kind.__name__, type(kind), kind.__bases__, *hints, *variables))
 
     def _module(self, namespace: Namespace) -> Contents:
         """All of it, for code that may take anything from it."""
@@ -108,7 +117,8 @@ class Definitions:
             if name == "__name__" or (name in self._ignore and not _is_library(name, value)):
                 return
             # What a module does not have may come from its `__getattr__`, or be its `__dict__`.
-            if value is UNSET and (position > 1 or name in _REACH_ANYTHING):
+            reaches_anything = value is UNSET and (position > 1 or name in _REACH_ANYTHING)
+            if reaches_anything or chain[:2] == ("sys", "modules"):
                 yield self._module(namespace)
             is_module = issubclass(type(value), ModuleType) and self._is_users(vars(value))
             if position == len(chain) or not is_module:
@@ -132,9 +142,10 @@ class Definitions:
         for each in names:
             yield from self._globals(vars(module), (each,))
         if not names and name not in self._ignore:
-            yield module
+            yield from {module: None, sys.modules[name.partition(".")[0]]: None}
 
-    def _annotations(self, owner: Any, namespace: Namespace) -> Contents:
+    def _annotations(self, owner: Any, namespace: Namespace) -> list[object]:
+        """Their names, themselves, and the globals that those which are text name."""
         try:
             hints = dict(getattr(owner, "__annotations__", {}))
         except NameError:  # From Python 3.14, they are evaluated now, and may name anything.
@@ -142,7 +153,7 @@ class Definitions:
             hints = annotationlib.get_annotations(owner, format=annotationlib.Format.STRING)
         chains = [chain for text in _quoted(list(hints.values())) for chain in chains_in(text)]
         named = [v for c in chains if c[0] in namespace for v in self._globals(namespace, c)]
-        return Contents("annotations", (attributes("", hints), named))
+        return [" ".join(hints), *hints.values(), *named]
 
 
 def closure_of(function: FunctionType) -> Iterator[tuple[str, CellType, object]]:
@@ -180,6 +191,14 @@ def _quoted(hints: list[Any]) -> Iterator[str]:
             yield hint.__forward_arg__
         elif type(hint) is not type and typing.get_origin(hint) not in (None, typing.Literal):
             yield from _quoted(list(getattr(hint, "__args__", ())))
+
+
+def _is_generated(member: object) -> bool:
+    """Whether `dataclass` wrote this method, from the fields and options that are read anyway."""
+    if type(member) is not FunctionType:
+        return False
+    code = getattr(vars(member).get("__wrapped__", member), "__code__", member.__code__)
+    return code.co_qualname.startswith("__create_fn__")
 
 
 def _is_sunder(name: str) -> bool:

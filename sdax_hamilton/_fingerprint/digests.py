@@ -20,6 +20,8 @@ class Fingerprint(NamedTuple):
     """The import names of the installed libraries that were named."""
     held: tuple[object, ...] = ()
     """What counted by identity. It is kept alive, so that no other object can get its address."""
+    paths: tuple[str, ...] = ()
+    """Each `Path` in a value, and each string that was looked up, whether or not it exists."""
 
 
 class Unreadable(TypeError):

@@ -2,11 +2,27 @@
 
 import os
 import stat
+import time
+from collections.abc import Iterable, Iterator
 
 from sdax_hamilton._fingerprint.digests import Unreadable, combine
 
 MOST_FILES = 100_000
 _LONGEST_PATH = 4096
+
+
+class LikelyFile(str):
+    """A string that counts by a regular file, but never by a folder."""
+
+
+def named_files(items: Iterable[object], only_likely: bool) -> Iterator[str]:
+    """The strings among the items that are worth looking up."""
+    for item in items:
+        if type(item) is str and may_name_file(item):
+            if not only_likely:
+                yield item
+            elif os.sep in item or "/" in item or os.path.splitext(item)[1][1:].isalnum():
+                yield LikelyFile(item)
 
 
 def may_name_file(text: str) -> bool:
@@ -21,16 +37,28 @@ def stamp(path: str) -> bytes | None:
         Unreadable: It is a folder with too many files.
     """
     try:
-        found = os.stat(path)
+        place = os.path.expanduser(path)  # As pandas and polars do.
+        found = os.stat(place)
     except (OSError, ValueError):
         return None
-    if stat.S_ISDIR(found.st_mode):
-        return combine(sorted(_listing(path)))
+    if stat.S_ISDIR(found.st_mode) and type(path) is not LikelyFile:
+        return combine(sorted(_listing(place)))
     return combine(found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
 
+def changed_at(path: str) -> int:
+    """When what is at the path last changed, in nanoseconds. If nothing is there, the present."""
+    try:
+        path = os.path.expanduser(path)
+        found = os.stat(path)
+        names = [name for name, *_ in _listing(path)] if stat.S_ISDIR(found.st_mode) else []
+        everything = [found, *(os.stat(os.path.join(path, name)) for name in names)]
+    except (OSError, Unreadable):
+        return time.time_ns()
+    return max(max(each.st_mtime_ns, each.st_ctime_ns) for each in everything)
+
+
 def _listing(root: str) -> list[tuple[str, int, int]]:
-    """Hidden folders are left out: git, Jupyter and our own cache write to theirs all the time."""
     listing: list[tuple[str, int, int]] = []
     pending, entered = [""], {os.path.realpath(root)}
     while pending:
@@ -50,9 +78,15 @@ def _listing(root: str) -> list[tuple[str, int, int]]:
                 continue
             if not stat.S_ISDIR(found.st_mode):
                 listing.append((relative, found.st_size, found.st_mtime_ns))
-            elif not name.startswith(".") and name != "__pycache__":
+            elif not _is_scratch(path, name):
                 listing.append((relative, -1, -1))
                 if (real := os.path.realpath(path)) not in entered:
                     entered.add(real)
                     pending.append(relative)
     return listing
+
+
+def _is_scratch(folder: str, name: str) -> bool:
+    """Git, Jupyter and caches, ours among them, write to their folders all the time."""
+    is_hidden = name.startswith(".") or name == "__pycache__"
+    return is_hidden or os.path.exists(os.path.join(folder, "CACHEDIR.TAG"))

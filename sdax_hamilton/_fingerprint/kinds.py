@@ -3,11 +3,12 @@
 import functools
 import sys
 from collections.abc import Mapping
+from contextvars import Context, ContextVar
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from sdax_hamilton._fingerprint.bytecode import read_code
-from sdax_hamilton._fingerprint.contents import Contents, Given, Variable, attributes
+from sdax_hamilton._fingerprint.contents import UNSET, Contents, Given, Variable, attributes
 from sdax_hamilton._fingerprint.definitions import closure_of, defaults_of
 from sdax_hamilton._fingerprint.installed import FRAMEWORK, library_named, library_of
 from sdax_hamilton._fingerprint.objects import EXACT, Read, read_object, special_reader
@@ -21,7 +22,8 @@ _LITERALS = ("literal_dependencies", "literals", "input_values", "resolved_kwarg
 class Kinds:
     """`own` is an installed package that counts as the user's, because the dataflow is in it."""
 
-    def __init__(self, own: str | None, ignore: frozenset[str]) -> None:
+    def __init__(self, own: str | None, ignore: frozenset[str], by_identity: bool) -> None:
+        self._by_identity = by_identity
         self._own = own
         self._ignore = ignore
         self._classes: dict[int, tuple[type, str | None, Read | None]] = {}
@@ -39,7 +41,7 @@ class Kinds:
         if kind is Variable:
             return None
         if kind is Given:
-            return Contents("given", value)
+            return Contents("given", (value.value,))
         if kind is functools.partial and _is_hamiltons(value.func):
             return Contents("partial", (value.func, value.args, self._kept(value.keywords)))
         if exact := EXACT.get(kind):
@@ -55,12 +57,19 @@ class Kinds:
             if self.is_users(vars(value)):
                 return None
             return _named(library_of(vars(value)), "", value.__name__, libraries)
+        if kind is ContextVar:
+            # What it holds is a request's own, so it counts for a call but not for what is shared.
+            current = None if self._by_identity else value.get(UNSET)
+            return Contents("context variable", (value.name, _default_of(value), current))
         if kind is CodeType:
             return Contents("code", (read_code(value).digest,))
         _, library, special = self._class(kind)
         if library:
             libraries.add(library)
-        return (special and special(value)) or read_object(value, is_users=library is None)
+        # Within a process, an object is looked at again and again, and using it must not count.
+        return (special and special(value)) or read_object(
+            value, is_users=library is None, with_cached=not self._by_identity
+        )
 
     def _class(self, kind: type) -> tuple[type, str | None, Read | None]:
         """A class, its library if it counts by name, and any special way to read its instances."""
@@ -106,7 +115,8 @@ class Kinds:
 
     def _method(self, method: Any, libraries: set[str]) -> Contents | None:
         owner, name = method.__self__, getattr(method, "__name__", "")
-        if type(method) is BuiltinFunctionType and (owner is None or type(owner) is ModuleType):
+        # A function of an extension is bound to its module, or to some record of its own.
+        if type(method) is BuiltinFunctionType and (owner is None or method.__module__):
             module = method.__module__ or "builtins"
             return _named(library_named(module) or module, method.__qualname__, module, libraries)
         module = type(owner).__module__
@@ -120,6 +130,13 @@ def _named(library: str | None, name: str, module: str, libraries: set[str]) -> 
         return None
     libraries.add(library)
     return Contents(f"name {module}:{name}")
+
+
+def _default_of(variable: ContextVar[object]) -> object:
+    try:
+        return Context().run(variable.get)
+    except LookupError:
+        return UNSET
 
 
 def _has_its_name(definition: Any, module: str) -> bool:

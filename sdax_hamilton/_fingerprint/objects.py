@@ -1,6 +1,7 @@
 """The contents of objects that are no code. Most are asked in the way that pickle asks them."""
 
 import copyreg
+import dataclasses
 import functools
 import types
 from collections.abc import Callable
@@ -10,15 +11,18 @@ from xxhash import xxh3_128_digest
 
 from sdax_hamilton._fingerprint.contents import Contents, attributes
 from sdax_hamilton._fingerprint.digests import Unreadable
-from sdax_hamilton._fingerprint.tables import TABLES
+from sdax_hamilton._fingerprint.tables import TABLES, name_of
 
 Read = Callable[[Any], Contents | None]
 
 _CONTAINER_MODULES = ("builtins", "collections", "functools", "types", "argparse")
 
 
-def read_object(value: Any, *, is_users: bool) -> Contents:
-    """The contents of an instance. Raises whatever its class raises if it cannot be pickled."""
+def read_object(value: Any, *, is_users: bool, with_cached: bool) -> Contents:
+    """The contents of an instance. Raises whatever its class raises if it cannot be pickled.
+
+    `with_cached` says whether what its `cached_property`s have worked out so far counts.
+    """
     kind: Any = type(value)
     # Once Dask is imported, the table has a reducer for every exception, which adds its traceback.
     reducer: Any = None if issubclass(kind, BaseException) else copyreg.dispatch_table.get(kind)
@@ -35,6 +39,8 @@ def read_object(value: Any, *, is_users: bool) -> Contents:
     if type(state) is dict and all(type(name) is str for name in state):
         if "__wrapped__" in state:  # `functools.wraps` has copied these from the function.
             state = {k: v for k, v in state.items() if k not in ("__module__", "__doc__")}
+        if not with_cached:
+            state = {k: v for k, v in state.items() if not _is_cached_property(kind, k)}
         state = attributes("state", state, is_plain=is_plain) if state else None
     items = kind, maker, arguments, state, members and list(members), pairs and list(pairs)
     return Contents("object", items, None, is_plain, not is_plain)
@@ -43,9 +49,19 @@ def read_object(value: Any, *, is_users: bool) -> Contents:
 def special_reader(kind: type) -> Read | None:
     """How to read the instances of a class, if pickle's way would be wrong for them."""
     for base in kind.__mro__:
-        if found := _SPECIAL.get((str(base.__module__).partition(".")[0], base.__name__)):
+        if found := _SPECIAL.get(name_of(base)):
             return found
     return None
+
+
+def member_data(member: Any) -> tuple[object, ...]:
+    """The value of an enum's member, and what its class's own `__new__` or `__init__` has added."""
+    added = [(name, value) for name, value in vars(member).items() if not name.endswith("_")]
+    return member._value_, *added
+
+
+def _is_cached_property(kind: type, name: str) -> bool:
+    return any(type(vars(base).get(name)) is functools.cached_property for base in kind.__mro__)
 
 
 def _dict(value: dict[Any, Any]) -> Contents:
@@ -54,8 +70,13 @@ def _dict(value: dict[Any, Any]) -> Contents:
 
 
 def _by_class(value: object) -> Contents:
-    """For what holds no data of the user's, such as a lock or a logger."""
+    """For what holds no data of the user's, such as a semaphore or a logger."""
     return Contents("stateless", (type(value),))
+
+
+def _lock(lock: object) -> Contents:
+    """The user's own lock holds no data. A library's marks a pool or a client: see `Walk`."""
+    return Contents("lock")
 
 
 def _by(*names: str) -> Read:
@@ -68,6 +89,10 @@ def _bare_object(value: object) -> Contents:
     raise Unreadable("a bare object() has nothing but its identity")
 
 
+def _event_loop(loop: object) -> Contents:
+    raise Unreadable("an event loop leads to all that is running")
+
+
 def _buffer(value: Any) -> Contents:
     view = memoryview(value)
     content = xxh3_128_digest(view if view.c_contiguous else view.tobytes())
@@ -75,7 +100,14 @@ def _buffer(value: Any) -> Contents:
 
 
 def _enum_member(member: Any) -> Contents:
-    return Contents("member", (type(member), member._name_, member._value_), None, True)
+    return Contents("member", (type(member), member._name_, member_data(member)), None, True)
+
+
+def _dataclass_field(field: Any) -> Contents:
+    options = field.name, field.init, field.repr, field.hash, field.compare, field.kw_only is True
+    defaults = {name: getattr(field, name) for name in ("default", "default_factory")}
+    given = {name: value for name, value in defaults.items() if value is not dataclasses.MISSING}
+    return Contents("field", (*options, field.type, dict(field.metadata), *given, *given.values()))
 
 
 def _hint(hint: Any) -> Contents:
@@ -122,6 +154,7 @@ _SPECIAL: dict[tuple[str, str], Read] = {
     ("builtins", "classmethod"): _by("__func__"),
     ("builtins", "member_descriptor"): _by("__name__"),
     ("builtins", "getset_descriptor"): _by("__name__"),
+    ("dataclasses", "Field"): _dataclass_field,
     ("functools", "cached_property"): _by("func"),
     ("functools", "singledispatchmethod"): _by("dispatcher"),
     ("_collections", "_tuplegetter"): _by_class,
@@ -140,11 +173,11 @@ _SPECIAL: dict[tuple[str, str], Read] = {
     ("typing", "TypeAliasType"): _by("__name__", "__value__"),
     ("typing_extensions", "TypeAliasType"): _by("__name__", "__value__"),
     ("itertools", "count"): lambda count: Contents(repr(count)),
-    ("_contextvars", "ContextVar"): _by("name"),
     ("_thread", "_local"): lambda local: Contents("local", (type(local), vars(local))),
-    ("_thread", "lock"): _by_class,
-    ("_thread", "RLock"): _by_class,
+    ("_thread", "lock"): _lock,
+    ("_thread", "RLock"): _lock,
     ("threading", "Semaphore"): _by_class,
+    ("asyncio", "AbstractEventLoop"): _event_loop,
     ("asyncio", "Lock"): _by_class,
     ("asyncio", "Semaphore"): _by_class,
     ("logging", "Logger"): _by_class,
@@ -153,6 +186,7 @@ _SPECIAL: dict[tuple[str, str], Read] = {
     ("sdax_hamilton", "Limit"): _by_class,
     # What Hamilton's wrappers hold. Of each, only the call matters.
     ("hamilton", "Node"): _by("name", "callable"),
+    ("sdax_hamilton", "Node"): _by("function", "decorate"),
     ("sdax_hamilton", "StandIn"): _by("target"),
-    ("sdax_hamilton", "Call"): _by("function"),
+    ("sdax_hamilton", "UserCall"): _by("function"),
 }

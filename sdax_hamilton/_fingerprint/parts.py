@@ -26,7 +26,11 @@ class Part:
     libraries: Iterable[str] = ()
     paths: Iterable[str] = ()
     held: Sequence[object] = ()
-    by_identity: bool = False
+    source: "Parts | None" = None
+    contents: object = None
+    is_value: bool = False
+    code: object = None
+    """A function's code object, as it was when the function was read."""
     followed: "list[Part] | None" = None
     """The parts for its `definitions`, once they have been read."""
 
@@ -37,11 +41,19 @@ class Part:
         for path in sorted(self.paths):
             try:
                 if found := stamp(path):
-                    files[path] = found
+                    files[str(path)] = found
             except Unreadable as error:
-                if not self.by_identity:
+                if not (self.source and self.source.by_identity):
                     raise Unreadable(error.reason, self.label) from None
         return files
+
+    def read_again(self) -> "Part":
+        """The same objects, with what they hold now."""
+        if self.source is None:
+            return self
+        again = self.source.read(self.label, self.subject, self.contents)
+        again.is_value = self.is_value
+        return self.source.reached_from(again)[0]
 
     def digest(self, with_files: bool) -> bytes:
         if with_files and self.paths and self.files:
@@ -60,24 +72,25 @@ class Parts:
         own: str | None = None,
         subject: object = None,
     ) -> None:
-        self._kinds = Kinds(own, ignore)
+        self._kinds = Kinds(own, ignore, by_identity)
         self._definitions = Definitions(self._kinds.is_users, ignore, subject)
         self._substitute = substitute
-        self._by_identity = by_identity
+        self.by_identity = by_identity
         self._known: dict[object, Part] = {}
 
     def read(self, label: str, subject: object, contents: object) -> Part:
         """A part that is not remembered."""
         if type(contents) in ATOMS:
             return Part(label, subject, combine(contents))
-        walk = Walk(self._kinds.describe, self._substitute, self._by_identity)
+        walk = Walk(self._kinds.describe, self._substitute, self.by_identity)
         digest = walk.digest(contents, label)
         met = walk.definitions, walk.libraries, walk.paths, walk.held
-        return Part(label, subject, digest, *met, self._by_identity)
+        return Part(label, subject, digest, *met, self, contents)
 
-    def reached_from(self, root: Part) -> list[Part]:
-        """The root and all that it refers to, at any depth, nearest first."""
-        reached, seen = [root], {root}
+    def reached_from(self, root: Part, seen: set[Part] | None = None) -> list[Part]:
+        """The root and all that it refers to, nearest first. It skips, and adds to, `seen`."""
+        reached, seen = [root], set() if seen is None else seen
+        seen.add(root)
         for part in reached:
             if part.followed is None:
                 part.followed = [self.definition(each) for each in part.definitions]
@@ -100,10 +113,12 @@ class Parts:
         try:
             contents = self._definitions.contents(subject)
         except Exception as error:  # A metaclass, a proxy or an import has run code that failed.
-            if not self._by_identity:
+            if not self.by_identity:
                 raise Unreadable(f"reading it raised {type(error).__name__}", label) from error
             return Part(label, subject, combine("identity", id(subject)), held=(subject,))
-        return self.read(label, subject, contents)
+        part = self.read(label, subject, contents)
+        part.code = subject.__code__ if type(subject) is FunctionType else None
+        return part
 
 
 def joined(reached: Sequence[Part], with_files: bool) -> bytes:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, Literal
 
 from sdax_hamilton._fingerprint.bytecode import parameters_of
 from sdax_hamilton._fingerprint.contents import Contents, Given
@@ -35,17 +35,18 @@ class Reader:
         value: object,
         label: str = "the value",
         *,
-        files: bool = False,
+        files: bool | Literal["likely"] = False,
         names_only: bool = False,
     ) -> Fingerprint:
         """With `names_only`, as for what a resource is made from, no file is looked at."""
-        files = files and not names_only
+        files = False if names_only else files
         if type(value) in ATOMS and not (files and type(value) is str):
             digest = combine(value)
             return Fingerprint(digest, {label: digest})
-        root = self._common.read(label, value, Given(value) if files else value)
+        root = self._common.read(label, value, Given(value, files == "likely") if files else value)
         digest = root.digest(not names_only)
-        own = Fingerprint(digest, {label: digest}, self._versioned(root.libraries), (*root.held,))
+        libraries, paths = self._versioned(root.libraries), tuple(map(str, root.paths))
+        own = Fingerprint(digest, {label: digest}, libraries, tuple(root.held), paths)
         if not root.definitions:
             return own
         # The items of a fan-out mostly have the same classes, which are joined only once.
@@ -59,23 +60,22 @@ class Reader:
             {**own.parts, **code.parts},
             own.libraries | code.libraries,
             own.held + code.held,
+            paths,
         )
 
     def function(self, function: Callable[..., Any]) -> Fingerprint:
         """Of anything that can be called."""
         parts = self._parts_for(function)
         reached = parts.reached_from(parts.read("the callable", function, function))
-        return self._fingerprint(reached, True, _innermost(function))
+        return self._fingerprint(reached, True, innermost(function))
 
     def node(self, node: Node) -> Fingerprint:
         """Of what a node calls, with all that Hamilton's decorators bind. Not of its policy."""
-        return self._fingerprint(
-            self.node_parts(node), reads_files(node), _innermost(node.function)
-        )
+        return self._fingerprint(self.node_parts(node), reads_files(node), innermost(node.function))
 
-    def node_parts(self, node: Node) -> list[Part]:
+    def node_parts(self, node: Node, seen: set[Part] | None = None) -> list[Part]:
         """All the parts of a node's fingerprint. The first is the node's own."""
-        function = _innermost(node.function)
+        function = innermost(node.function)
         defaults = defaults_of(function) if function and node.role == "function" else {}
         needs = [(need.source, need.collects) for need in node.needs]
         # The wrappers are read as they will run, so one binding of many changes only its own node.
@@ -83,20 +83,23 @@ class Reader:
             combine(node.name, needs, node.fans_out, node.cleanup is not None),
             node.function,
             node.decorate,
-            Given([v for k, v in defaults.items() if type(v) is str and k not in self._ignore]),
+            *(Given(v) for k, v in defaults.items() if type(v) is str and k not in self._ignore),
         )
         parts = self._parts_for(node.function)
         label = f"the declaration of `{node.label}`"
-        return parts.reached_from(parts.read(label, node, Contents("node", items)))
+        return parts.reached_from(parts.read(label, node, Contents("node", items)), seen)
 
-    def value_parts(self, value: object, label: str, *, files: bool = True) -> list[Part]:
-        """All the parts of the fingerprint of a value. `files` is as for `value`."""
+    def value_parts(
+        self, value: object, label: str, seen: set[Part] | None = None, *, files: bool = True
+    ) -> list[Part]:
+        """All the parts of a value's fingerprint but those in `seen`. The first is its own."""
         root = self._common.read(label, value, Given(value) if files else value)
-        return self._common.reached_from(root)
+        root.is_value = True
+        return self._common.reached_from(root, seen)
 
     def _parts_for(self, callable_: object) -> Parts:
         """Most functions share their parts. One that is read by rules of its own cannot."""
-        function = _innermost(callable_)
+        function = innermost(callable_)
         if function is None:
             return self._common
         own = library_of(function.__globals__)
@@ -136,6 +139,7 @@ def label_of(part: Part, main: object) -> str:
     return part.label
 
 
-def _innermost(function: Any) -> FunctionType | None:
+def innermost(function: Any) -> FunctionType | None:
+    """The plain function under any wrappers, if there is one."""
     function = inspect.unwrap(function) if hasattr(function, "__wrapped__") else function
     return function if type(function) is FunctionType else None

@@ -13,6 +13,16 @@ from sdax_hamilton._fingerprint.contents import Contents
 from sdax_hamilton._fingerprint.digests import Unreadable
 
 
+def is_table(value: object) -> bool:
+    """Whether it is an array or a table of one of these libraries."""
+    return any(name_of(base) in TABLES for base in type(value).__mro__)
+
+
+def name_of(kind: type) -> tuple[str, str]:
+    """A class's package and name, which stay the same when a library moves it between modules."""
+    return str(kind.__module__).partition(".")[0], kind.__name__
+
+
 def _numpy_array(array: Any) -> Contents | None:
     numpy = sys.modules["numpy"]
     if isinstance(array, numpy.ndarray) and type(array) not in (numpy.ndarray, numpy.memmap):
@@ -27,7 +37,7 @@ def _numpy_array(array: Any) -> Contents | None:
         content = array.ravel().tolist()
     else:
         content = [xxh3_128_digest(numpy.ascontiguousarray(array).reshape(-1).view("u1"))]
-    described = str(dtype) if dtype.names or dtype.hasobject else dtype.str
+    described = str(dtype) if dtype.kind not in "biufcmMSU" else dtype.str
     return Contents(f"numpy {described} {array.shape}", content)
 
 

@@ -16,14 +16,16 @@ from typing import Any
 
 from sdax_hamilton._fingerprint.contents import Contents, Given, Variable
 from sdax_hamilton._fingerprint.digests import ATOMS, Unreadable, combine
-from sdax_hamilton._fingerprint.files import may_name_file
+from sdax_hamilton._fingerprint.files import named_files
 
 MOST_DEPTH = 1_000_000
 
 Describe = Callable[[Any, set[str]], Contents | None]
 """Gives an object's contents, or `None` for a definition, and adds the libraries that it names."""
 _Token = tuple[Any, ...]
-_Key = tuple[int, bool]
+_Key = tuple[int, int]
+"""An object's address, and which of the strings in it may name files."""
+_NO_STRINGS, _LIKELY_STRINGS, _ALL_STRINGS = range(3)
 
 
 class _Frame:
@@ -36,7 +38,9 @@ class _Frame:
         self.key = key
         self.contents = contents
         self.items = items = list(contents.items)
-        self.files = type(value) is Given or (key[1] and contents.is_plain)
+        self.files = key[1] if contents.is_plain else _NO_STRINGS
+        if type(value) is Given:
+            self.files = _LIKELY_STRINGS if value.only_likely else _ALL_STRINGS
         self.number = self.lowest = number
         self.at = 0
         self.rest: Iterator[int] = iter(
@@ -68,7 +72,7 @@ class Walk:
     ) -> None:
         self.definitions: list[Any] = []
         self.libraries: set[str] = set()
-        self.paths: set[str] = set()
+        self.paths: list[str] = []
         self.held: list[object] = []
         self._describe = describe
         self._substitute = substitute
@@ -76,6 +80,8 @@ class Walk:
         self._only_to_sort = only_to_sort
         self._sorter: Walk | None = None
         self._stack: list[_Frame] = []
+        self._before_seal: tuple[int, int, int, int] | None = None
+        """Inside a library's object: how far the walk had got when it entered the outermost."""
         self._open: dict[_Key, _Frame] = {}
         # Each object stays beside its token, so that no other can get its address meanwhile.
         self._done: dict[_Key, tuple[_Token, object]] = {}
@@ -83,7 +89,7 @@ class Walk:
     def digest(self, value: object, label: str = "") -> bytes:
         """Raises `Unreadable`, with a path that starts with `label`."""
         stack = self._stack
-        stack.append(_Frame(None, (0, False), Contents("", (value,)), 0))
+        stack.append(_Frame(None, (0, _NO_STRINGS), Contents("", (value,)), 0))
         while True:
             frame = stack[-1]
             for at in frame.rest:
@@ -121,20 +127,29 @@ class Walk:
             token = name.rpartition(".")[2], 0 if self._only_to_sort else len(self.definitions)
             self._done[key] = token, value
             return token
+        if contents.kind == "lock" and self._before_seal:
+            raise Unreadable("it is a live object of a library, with a lock in it")
+        if not contents.items:
+            return (combine(contents.kind, []),)
         if len(self._stack) > MOST_DEPTH:
             raise Unreadable(f"it is nested more than {MOST_DEPTH:,} deep")
         if contents.kind in ("set", "frozenset") and not self._only_to_sort:
             contents = contents._replace(items=sorted(contents.items, key=self._sort_key))
+        if contents.is_sealed and not self._before_seal:
+            met = len(self._stack), len(self._done), len(self.definitions), len(self.paths)
+            self._before_seal = met
         frame = self._open[key] = _Frame(value, key, contents, len(self._open) + 1)
         self._stack.append(frame)
         if counted is value and isinstance(value, Path):
-            self.paths.add(os.fspath(value))
+            self.paths.append(os.fspath(value))
         elif frame.files:
             items = frame.items[len(frame.items) // 2 :] if contents.kind == "dict" else frame.items
-            self.paths.update(item for item in items if type(item) is str and may_name_file(item))
+            self.paths += named_files(items, frame.files == _LIKELY_STRINGS)
         return None
 
     def _leave(self, frame: _Frame) -> _Token:
+        if self._before_seal and self._before_seal[0] == len(self._stack):
+            self._before_seal = None
         if self._only_to_sort and frame.contents.kind in ("set", "frozenset"):
             frame.items.sort(key=combine)
         token = (combine(frame.contents.kind, frame.items),)
@@ -165,11 +180,13 @@ class Walk:
             kind = f"{type(culprit).__module__}.{type(culprit).__qualname__}"
             reason = f"the content of a {kind.removeprefix('builtins.')} cannot be read"
             raise Unreadable(reason, path) from error
-        sealed = next((at for at, frame in enumerate(stack) if frame.contents.is_sealed), None)
-        if sealed is not None:
-            outermost = stack[sealed]
+        if self._before_seal:  # Forget all that was met inside, which depends on its state.
+            (depth, done, definitions, paths), self._before_seal = self._before_seal, None
+            outermost = stack[depth]
             culprit = outermost.value
-            del stack[sealed:]
+            del stack[depth:], self.definitions[definitions:], self.paths[paths:]
+            while len(self._done) > done:
+                self._done.popitem()
             while self._open.popitem()[1] is not outermost:
                 pass
         self.held.append(culprit)

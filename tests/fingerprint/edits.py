@@ -65,12 +65,27 @@ SEEN = {
     "undefined annotation": "def f(c: 'Unknown'): return «1|2»",
     "alias": "class C: k = «1|2»\nCs = dict[str, C]\ndef f(c: Cs): return c",
     "dataclass": "@dataclasses.dataclass\nclass C:\n  k: int = «1|2»\ndef f(): return C()",
+    "dataclass option": "@dataclasses.dataclass(«order|frozen»=True)\nclass C:\n  k: int\n"
+    "def f(): return C(1)",
+    "field option": "@dataclasses.dataclass\nclass C:\n"
+    "  k: int = dataclasses.field(«compare|repr»=False)\ndef f(): return C(1)",
+    "dataclass method": "@dataclasses.dataclass\nclass C:\n  k: int\n"
+    "  def __post_init__(self): self.k = «1|2»\ndef f(): return C(1)",
     "factory": "@dataclasses.dataclass(slots=True)\nclass C:\n"
     "  k: list = dataclasses.field(default_factory=lambda: [«1|2»])\ndef f(): return C()",
     "made dataclass": "C = dataclasses.make_dataclass('C', ['«a|b»'])\ndef f(): return C(1)",
     "named tuple": "class C(typing.NamedTuple):\n  k: int = «1|2»\ndef f(): return C()",
     "typed dict": "class C(typing.TypedDict):\n  «a|b»: int\ndef f() -> C: return {}",
     "enum": "class C(enum.Enum):\n  A = 0\n  B = «1|2»\ndef f(): return list(C)",
+    "enum's extras": "class C(enum.Enum):\n  A = 0, '«a|b»'\n  def __new__(cls, code, label):\n"
+    "    m = object.__new__(cls)\n    m._value_, m.label = code, label\n    return m\n"
+    "def f(): return C.A.label",
+    "context variable": "import contextvars\nV = contextvars.ContextVar('v', default=«1|2»)\n"
+    "def f(): return V.get()",
+    "its value": "import contextvars\nV = contextvars.ContextVar('v')\nV.set(«1|2»)\n"
+    "def f(): return V.get()",
+    "sys.modules": "import sys\ndef g(): return «1|2»\n"
+    "def f(name): return getattr(sys.modules[__name__], name)()",
     "pattern": "P = re.compile('«a|b»')\ndef f(): return P.match('a')",
     "sentinel, lock": "NO, LOCK = object(), threading.Lock()\nlog = logging.getLogger(__name__)\n"
     "def f(a=NO):\n  with LOCK: log.info(«1|2»)",

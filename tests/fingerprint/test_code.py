@@ -140,3 +140,15 @@ def test_a_reader_reads_a_global_once():
     before = reader.function(module.f).digest
     module.K.append(2)
     assert reader.function(module.f).digest == before != Reader().function(module.f).digest
+
+
+@pytest.mark.parametrize("reading", ["os.environ['M']", "os.getenv('M')", "environ.get('M', '')"])
+def test_an_environment_variable_that_is_read_by_name_counts(reading, monkeypatch):
+    source = f"import os\nfrom os import environ\ndef f(): return {reading}"
+    monkeypatch.setenv("M", "small")
+    before, ignoring = read(source), read(source, ignore=["M"])
+    monkeypatch.setenv("OTHER", "1")
+    assert read(source).digest == before.digest
+    monkeypatch.setenv("M", "large")
+    assert differences(before.parts, read(source).parts) == ["environment variable `M` changed"]
+    assert read(source, ignore=["M"]).digest == ignoring.digest

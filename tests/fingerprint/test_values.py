@@ -105,11 +105,8 @@ def test_what_cannot_be_read_is_named_by_its_path():
 )
 def test_what_cannot_be_read_is_refused_or_counts_by_identity(make):
     one, other = make(), make()
-    if make is not threading.Event:
-        with pytest.raises(Unreadable):
-            digest([one])
-    else:
-        other.set()
+    with pytest.raises(Unreadable):
+        digest([one])
     read = Reader(by_identity=True).value
     assert read([one, 1]).digest == read([one, 1]).digest
     assert read([other, 1]).digest != read([one, 1]).digest != read([one, 2]).digest
@@ -159,6 +156,8 @@ def test_a_folder_counts_by_its_files_but_not_by_hidden_folders(tmp_path, monkey
     seen.append(digest(tmp_path))
     assert len(set(seen)) == 3
     (tmp_path / ".git").mkdir()
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept" / "CACHEDIR.TAG").touch()
     assert digest(tmp_path) == seen[-1]
     monkeypatch.setattr(files, "MOST_FILES", 2)
     with pytest.raises(Unreadable, match=r"argument `x` .* more than 2 files"):
@@ -181,3 +180,15 @@ def test_the_driver_does_not_import_fingerprints_nor_they_a_data_library():
         assert not {"numpy", "pandas", "polars", "pyarrow", "pydantic"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_in_what_a_node_made_only_a_likely_name_of_a_regular_file_counts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made = {"words": ["word", "a/b"], "file": "a.csv"}
+    before = Reader().value(made, files="likely")
+    assert sorted(before.paths) == ["a.csv", "a/b"]
+    Path("word").touch()
+    Path("a/b").mkdir(parents=True)
+    assert digest(made, files="likely") == before.digest
+    Path("a.csv").touch()
+    assert digest(made, files="likely") != before.digest

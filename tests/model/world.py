@@ -71,6 +71,9 @@ class World:
         if not condition:
             self.violations.append(violation)
 
+    def __reduce_ex__(self, protocol):
+        raise TypeError("A world counts by identity, so that scopes do not read it as they open.")
+
     def inline(self, behaviour):
         try:
             behaviour.send(None)

@@ -14,7 +14,6 @@ from sdax_hamilton._graph.levels import FanOut, Level
 from sdax_hamilton._graph.model import Function, Need, Node
 from sdax_hamilton._graph.overlap import is_inline
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._graph.versions import version_of
 from sdax_hamilton._policy import NO_POLICY, Policy
 from sdax_hamilton._runtime.call.async_streams import governed
 from sdax_hamilton._runtime.call.executors import Placement
@@ -29,6 +28,7 @@ from sdax_hamilton._runtime.fanout.runner import Runner
 from sdax_hamilton._runtime.libraries.sdax_ import Job, Processor
 from sdax_hamilton._runtime.resources.early import EarlyReleases
 from sdax_hamilton._runtime.resources.threads import call_on_thread_of_resource
+from sdax_hamilton._runtime.run.baseline import Baselines
 from sdax_hamilton._runtime.run.program import RUN_SLOT, Missing, Program
 from sdax_hamilton._types import Check, compile_check, follows
 
@@ -118,7 +118,6 @@ class _Compiler:
             for group in groups
         ]
         is_scheduled = level is selection.top or len(jobs) != 1 or bool(retrying)
-        nodes = selection.nodes if level is selection.top else {}
         return Program(
             selection=selection,
             level=level,
@@ -134,7 +133,7 @@ class _Compiler:
             labels=tuple(node.label for node in level.resources.values()),
             raises_first=self._setting.raises_first,
             uses_cache=self._setting.cache is not None,
-            versions={name: version_of(node) for name, node in nodes.items()},
+            baselines=Baselines(selection, self._slots),
         )
 
     def _commits_first(self) -> set[int]:

@@ -40,7 +40,7 @@ class Loan:
             if name in point_of and not _has_gone_early(lender, name)
         }
         self._refuse_if_gone()
-        refuse_if_stale(lender, graph, self._names)
+        refuse_if_stale(lender, graph, selection)
         for name in (*selection.inputs, *selection.overrides):
             if name in made_from and not (selection.consumers[name] or name in selection.outputs):
                 raise ValueError(

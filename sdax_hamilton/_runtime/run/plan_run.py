@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import Any, Literal
 
 from sdax_hamilton._runtime.run import live
+from sdax_hamilton._runtime.run.baseline import Baseline
 from sdax_hamilton._runtime.run.block import Block
 from sdax_hamilton._runtime.run.borrowers import Borrowers
 from sdax_hamilton._runtime.run.callers import Callers
@@ -29,6 +31,8 @@ class PlanRun(Run):
     opened = False
     """Whether it ever reached `OPEN`."""
     block: Block | None = None
+    baseline: Baseline | None = None
+    """Set if it will stay open, and so may lend."""
     lender: "PlanRun | None" = None
     after_close: Callable[["PlanRun"], None] | None = None
     owner_task: "asyncio.Task[Any] | None" = None
@@ -159,6 +163,8 @@ class PlanRun(Run):
         return bool(self.block or self.borrowers)
 
     def _on_open(self) -> Awaitable[None] | None:
+        if self.baseline:
+            self.baseline.settle()
         self.results, self.opened = self.finished_results(), True
         self.emit(RunOpened)
         self.callers.wake()
@@ -204,5 +210,7 @@ class PlanRun(Run):
         if self.lender:
             self.owner_task = None
             del self.lender.borrowers[self]
+            if self.lender.baseline:
+                self.lender.baseline.lent_until = time.time_ns()
             self.lender.callers.wake()
             self.lender.advance()

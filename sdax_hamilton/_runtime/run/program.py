@@ -6,8 +6,8 @@ from typing import Any
 
 from sdax_hamilton._graph.levels import Level
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._graph.versions import Version
 from sdax_hamilton._runtime.libraries.sdax_ import Work
+from sdax_hamilton._runtime.run.baseline import Baselines
 
 RUN_SLOT = 0
 """The slot in which a run keeps itself, so that it can be fetched like any argument."""
@@ -50,7 +50,7 @@ class Program:
     """The users' names for the resources."""
     raises_first: bool
     uses_cache: bool
-    versions: Mapping[str, Version]
+    baselines: Baselines
 
     def blank_values(self) -> list[Any]:
         """A list with every slot unset."""
