@@ -1,6 +1,5 @@
 """A dataflow that can be edited as a `%%dataflow` cell is, and that notes what it does."""
 
-import contextvars
 import itertools
 import linecache
 import sys
@@ -21,6 +20,14 @@ from sdax_hamilton import Acquisition, execution, shutdown
 _numbers = itertools.count()
 
 
+class Hidden:
+    def __init__(self, flow):
+        self.flow = flow
+
+    def __getstate__(self):
+        """A fingerprint sees only what this returns."""
+
+
 class Flow:
     """Its nodes may call `note(what)`, and read `outside()`, which no fingerprint can see into."""
 
@@ -28,10 +35,10 @@ class Flow:
         self.name = f"edited_{next(_numbers)}"
         self.notes = []
         self.outside = types.SimpleNamespace()
-        hidden = contextvars.ContextVar("flow", default=self)
+        hidden = Hidden(self)
         self._names = {
-            "note": lambda what: hidden.get().notes.append(what),
-            "outside": lambda: hidden.get().outside,
+            "note": lambda what: hidden.flow.notes.append(what),
+            "outside": lambda: hidden.flow.outside,
             **names,
         }
         self.run(textwrap.dedent(source))
