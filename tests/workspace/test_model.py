@@ -27,8 +27,8 @@ async def _committing(keeper, reasons):
         await ending.release(keeper, name)
 
 
-def _without_helpers(reader, node, real=Reader.node_parts):
-    parts = real(reader, node)
+def _without_helpers(reader, node, seen=None, real=Reader.node_parts):
+    parts = real(reader, node, seen)
     for part in parts:
         part.content = b"" if part.label == "helper `_deeper`" else part.content
     return parts
