@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Literal
@@ -18,11 +18,16 @@ from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Report
 from sdax_hamilton.events import Observer
+from sdax_hamilton.scope import Scope
+from sdax_hamilton.workspace import Workspace
 
 __all__ = ["abort_everything", "block_on", "guard_runs"]
 
 Command = Literal["abort", "close", "step", "release", "give up"]
 _CLICKED = "its button was pressed"
+_HUNG_AFTER = 1.0
+"""Seconds before a click can give a release up. A click that comes late or twice must not hit the
+healthy release that has followed the hung one."""
 
 
 class RunView:
@@ -61,6 +66,34 @@ class RunView:
         """As `Scope.records`, but a copy, which the run's own thread cannot change."""
         return dict(self._run.records)
 
+    @property
+    def held(self) -> list[str]:
+        """The resources that the run has yet to release."""
+        return [name for name, each in self.records.items() if each.state in ("held", "releasing")]
+
+    def is_behind(self, value: object) -> bool:
+        """Whether the value is this run's `Scope` or `Workspace`."""
+        # Not `isinstance`, which would run the code of a user's proxy.
+        kind, fields = type(value), {Scope: "_run", Workspace: "_keeper"}
+        return any(
+            kind is cls and getattr(value, name) is self._run for cls, name in fields.items()
+        )
+
+    def borrows_from(self, other: "RunView") -> bool:
+        """Whether it was prepared within that scope, or within one that was."""
+        lender = self._run.lender
+        while lender and lender is not other._run:
+            lender = lender.lender
+        return lender is not None
+
+    def start_after(self, first: "asyncio.Future[None]") -> None:
+        """Have a run that is about to start call no node until that is done."""
+        self._run.starts_after = first
+
+    def remark(self, words: str) -> None:
+        """Add a line to the run's failure tree, should it fail."""
+        self._run.remarks += (words,)
+
     def report(self) -> Report | None:
         """What has failed so far, with the root cause first."""
         run = self._run
@@ -68,7 +101,7 @@ class RunView:
             return None
         failures.sort(key=lambda failure: failure.exception is not run.error)
         results = run.plain_results() if run.closed else {}
-        return Report(tuple(failures), results, tuple(run.holdings()))
+        return Report(tuple(failures), results, tuple(run.holdings()), remarks=run.remarks)
 
     def history(self) -> History:
         """The history that a scope keeps, or else a new one. Ask before the run starts."""
@@ -92,7 +125,7 @@ class RunView:
         """Whether the command would do something now. `name` is a node's."""
         run = self._run
         if command == "give up":
-            return any(not each.given_up for each in giving_up.releases_of(run, name))
+            return bool(self._hung(name))
         if not self.loop.is_running() or self.is_aborting or run.settled:
             return False
         if command == "abort":
@@ -105,11 +138,11 @@ class RunView:
         """Begin the command, without waiting. The future raises what `Scope`'s method would.
 
         An abort counts from this moment, even if the run's loop is blocked. To give up with no
-        `name` is to give up every release that is under way.
+        `name` is to give up every release that hangs.
         """
         if command == "abort":
             return self.ask_to_abort(_CLICKED)
-        hung = giving_up.releases_of(self._run, name) if command == "give up" else []
+        hung = self._hung(name) if command == "give up" else []
         for each in hung:
             each.give_up(_CLICKED)
         return asyncio.run_coroutine_threadsafe(
@@ -130,6 +163,9 @@ class RunView:
             await ending.await_end(self._run)
 
         await ending.on_its_loop(self._run, "abort", abort_with_reason)
+
+    def _hung(self, name: str | None) -> list[giving_up.Releasing]:
+        return _older_than(_HUNG_AFTER, giving_up.releases_of(self._run, name))
 
     def _abort_unless_settled(self, reason: str) -> None:
         # Once releases have begun it is too late, and the caller must not be told of an abort.
@@ -166,12 +202,17 @@ def live_run(number: int) -> RunView | None:
 
 def give_up_releases(reason: str, *, older_than: float) -> list[str]:
     """From any thread, give up each release that has taken so many seconds, and name them."""
-    latest = time.monotonic() - older_than
-    every = giving_up.under_way.copy().values()
-    hung = [each for each in every if each.began < latest and not each.given_up]
+    hung = _older_than(older_than, giving_up.under_way.copy().values())
     for each in hung:
         each.give_up(reason)
     return [each.name for each in hung]
+
+
+def _older_than(
+    seconds: float, releases: Iterable[giving_up.Releasing]
+) -> list[giving_up.Releasing]:
+    latest = time.monotonic() - seconds
+    return [each for each in releases if each.began < latest and not each.given_up]
 
 
 def on_termination(hook: Callable[[], None]) -> None:

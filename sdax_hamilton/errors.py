@@ -68,6 +68,8 @@ class Report:
     """Each resource of the top level, and those of items that failed."""
     within: frozenset[int] = frozenset()
     """The numbers of the runs whose nodes this run was nested in."""
+    remarks: tuple[str, ...] = ()
+    """Circumstances that may explain the failures."""
     serial: int = field(default_factory=serials.__next__)
 
 

@@ -67,7 +67,9 @@ class Scope(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         held = sum(record.state == "held" for record in self._records.values())
-        return f"<Scope of {listing(self)}: {self._run.phase}, {counted(held, 'resource')} held>"
+        return (
+            f"<Scope of {listing(self)}: {self._history.status}, {counted(held, 'resource')} held>"
+        )
 
     @property
     def closed(self) -> bool:

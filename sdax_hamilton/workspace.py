@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from sdax_hamilton._graph.request import as_dict, distinct_names
+from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._runtime.libraries.stdlib import running_loop_or_none
 from sdax_hamilton._runtime.run import ending
@@ -134,7 +135,7 @@ class Workspace(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         keeper = self._keeper
-        phase = keeper.phase if keeper and keeper.stopping else "open"
+        phase = self._ending.status if keeper and keeper.stopping else "open"
         failed = ", its last call failed" if keeper and keeper.doomed_by and phase == "open" else ""
         values = sum(entry.kind is Kind.VALUE for entry in self._bench.entries.values())
         held = sum(record.state == "held" for record in self._records.values())
@@ -179,6 +180,10 @@ class Workspace(Mapping[str, Any]):
         call has failed, this commits nothing, and raises as `aclose` does.
         """
         await self._in_turn("step", partial(self._commit, partial(self._release, name)))
+
+    async def give_up(self, name: str) -> None:
+        """Cancel a release that hangs, and let those beneath it go, as `Scope.give_up` does."""
+        await self._scope(self._started()).give_up(name)
 
     def visualize(
         self,
@@ -237,6 +242,8 @@ class Workspace(Mapping[str, Any]):
     def _start(self) -> Keeper:
         keeper = self._keeper = self._bench.make_keeper()
         self._records = keeper.records
+        self._ending = History(keeper.selection, joined_in=keeper.phase)
+        keeper.listeners.append(self._ending.record)
         keeper.start()
         return keeper
 

@@ -7,7 +7,14 @@ from typing import Any
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
 from sdax_hamilton import _run_view
-from sdax_hamilton._notebook.kernel import aborts, cells, ipykernel_internals, kernel_exit, uncaught
+from sdax_hamilton._notebook.kernel import (
+    aborts,
+    cells,
+    ipykernel_internals,
+    kernel_exit,
+    scope_names,
+    uncaught,
+)
 from sdax_hamilton._notebook.magics.commands import DataflowMagics
 from sdax_hamilton._notebook.magics.dataflow_module import explain_name_error
 from sdax_hamilton._notebook.widget.cell_displays import CellDisplays, Display
@@ -90,10 +97,11 @@ class _CellFollower:
 
     def watch(self, run: RunView) -> None:
         cell = cells.current()
+        if run.mode != "execute":
+            cells.note_opening(run)
         if cell is None or run.is_drill:
             return
-        if run.mode != "execute":
-            cell.note_opening(run)
+        aborts.abort_before(run, cell)
         if run.mode == "workspace":  # It has no node of its own to show. Its calls have.
             return
         with self._painter.lock:
@@ -102,6 +110,25 @@ class _CellFollower:
                 displays = self._displays[cell] = CellDisplays(self._make_display)
                 self._painter.add(displays)
             displays.add(run)
+            if rivals := cells.rivals(run):
+                self._tell_of_rivals(run, cell, rivals)
+
+    def _tell_of_rivals(
+        self, run: RunView, cell: cells.Cell, rivals: list[tuple[RunView, list[str]]]
+    ) -> None:
+        """Their cell may have been deleted, split or merged, which no kernel hears of."""
+        warning = scope_names.rivalry(rivals)
+        run.remark(f"{warning} `%scopes` can abort what is still open.")
+        untold = [other for other, _ in rivals if other.number not in cell.told_of]
+        if run.mode == "execute" or not untold:
+            return
+        cell.told_of.update(other.number for other in untold)
+        if self._has_widgets:
+            from sdax_hamilton._notebook.widget.scope_list import ScopeList
+
+            self._painter.add(ScopeList(untold, self._painter.repaint, warning))
+        else:
+            print(f"{warning} `%scopes abort` ends all that is open.")
 
     def _make_display(self, watch: Watch) -> Display:
         if not self._has_widgets:

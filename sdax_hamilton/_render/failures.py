@@ -106,7 +106,11 @@ class _Outline:
             for phase in get_args(Phase)
             if phase in alike
         ]
-        return phases + _resource_states(self._report.holdings) + _results(self._report)
+        remarks = [
+            Branch([("strong", "! "), ("plain", one_line(each, 600))])
+            for each in self._report.remarks
+        ]
+        return phases + remarks + _resource_states(self._report.holdings) + _results(self._report)
 
     def _phase(self, groups: list[list[int]]) -> list[Branch]:
         branches = [self._alike_failures(group) for group in groups[:_MOST_IN_FULL]]

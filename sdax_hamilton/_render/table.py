@@ -102,7 +102,11 @@ def table_text(history: History, now: float) -> str:
 
 
 def _progress(history: History, nodes: Counter[NodeState], now: float, live: bool) -> str:
-    as_of = [] if live or history.phase == "closed" else [style.as_of()]
+    # The call of a workspace ends with its resources still held.
+    is_final = history.phase == "closed" and not any(
+        resource.count("held") for resource in history.resources.values()
+    )
+    as_of = [] if live or is_final else [style.as_of()]
     if not history.is_recorded:
         return " · ".join([history.error or NOT_RECORDED, *as_of])
     terms = [f"{nodes['done']:,} of {counted(len(history.nodes), 'node')} done"]

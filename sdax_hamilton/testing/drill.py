@@ -163,14 +163,16 @@ class _Drill:
 
     def _time_releases(self, event: Event) -> None:
         if isinstance(event, ReleaseStarted):
-            cleanup = self._run.selection.nodes[event.node].cleanup
-            declared = (cleanup.policy.timeout or 0) * 1.1 if cleanup else 0
             give_up = under_way[asyncio.current_task()].give_up
-            timer = threading.Timer(max(self._timeout, declared), give_up, ["it is still running"])
+            timer = threading.Timer(self._patience(event.node), give_up, ["it is still running"])
             self._timers[event.node, event.item] = timer
             timer.start()
         elif isinstance(event, ReleaseEnded):
             self._timers.pop((event.node, event.item)).cancel()
+
+    def _patience(self, name: str) -> float:
+        cleanup = self._run.selection.nodes[name].cleanup
+        return max(self._timeout, (cleanup.policy.timeout or 0) * 1.1 if cleanup else 0)
 
     def _among(self, failed: tuple[Failure, ...]) -> Iterator[Finding]:
         seen = set()
@@ -182,9 +184,13 @@ class _Drill:
             if failure.phase == "run":
                 if not self._has_struck:
                     yield self._finding("failed before the fault", name, failure.exception)
+            elif isinstance(failure.exception, ReleaseGivenUp):
+                hung = TimeoutError(f"still running after {self._patience(name):g} s")
+                yield self._finding(
+                    "hung", name, hung.with_traceback(failure.exception.__traceback__)
+                )
             else:
-                has_hung = isinstance(failure.exception, ReleaseGivenUp)
-                yield self._finding("hung" if has_hung else "raised", name, failure.exception)
+                yield self._finding("raised", name, failure.exception)
 
     def _finding(self, problem: Any, name: str, error: BaseException) -> Finding:
         node = self._run.selection.nodes[name]

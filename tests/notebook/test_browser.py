@@ -154,7 +154,7 @@ def test_every_button_and_tab(lab):
             notebook.run(OPEN)
             listed = notebook.run("%scopes")
             press(listed, label)
-            expect(listed).to_contain_text("closed")
+            expect(listed).to_contain_text("closed" if label == "Close" else "aborted")
             expect_log(entries)
 
         expect(notebook.run("def evil")).to_contain_text("<script>window.hacked = 1</script>")

@@ -59,7 +59,9 @@ def test_scopes_lists_what_is_open_with_buttons(kernel):
 
     listed = kernel.run("%scopes")
 
-    assert listed.text.splitlines() == [
+    *lines, as_of = listed.text.splitlines()
+    assert as_of.endswith("not live")
+    assert [line.partition(" (")[0] for line in lines] == [
         "open: 'answer', holding 'pool', 'session'",
         "running: 'answer', holding 'pool', 'session'",
     ]

@@ -7,7 +7,7 @@ OPEN = "LOG.append('ran'); scope = await plan.open(inputs=AT_ONCE)"
 
 @pytest.mark.parametrize(
     ("cell_id", "again"),
-    [("one", OPEN), ("one", OPEN + " # edited"), ("one", "LOG.append('ran')"), (None, OPEN)],
+    [("one", OPEN), ("one", OPEN + " # edited"), (None, OPEN)],
 )
 def test_a_cell_first_aborts_what_it_left_open_and_says_so(kernel, cell_id, again):
     first = kernel.run(OPEN, cell_id)
@@ -26,6 +26,13 @@ def test_another_cell_with_the_same_source_aborts_nothing(kernel):
 
     assert kernel.run(OPEN, "two").printed == ""
     assert kernel.value("LOG") == ["ran", "ran"]
+
+
+def test_a_cell_that_no_longer_opens_a_scope_aborts_nothing(kernel):
+    kernel.run(OPEN, "one")
+
+    assert kernel.run("LOG.append('ran')", "one").printed == ""
+    assert kernel.value("(LOG, scope.closed)") == (["ran", "ran"], False)
 
 
 def test_a_scope_that_was_closed_is_not_mentioned(kernel):

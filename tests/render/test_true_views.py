@@ -122,6 +122,17 @@ async def test_closed_aborted_and_failed_differ(output, ending, status, is_recor
     assert table_text(history, now()).startswith(style.marked(status))
 
 
+@pytest.mark.parametrize(("ending", "status"), [("aclose", "closed"), ("abort", "aborted")])
+async def test_reprs_tell_how_it_ended(ending, status):
+    driver = Driver(build(RESOURCES))
+    scope, workspace = await driver.prepare(["db"]).open(), driver.workspace()
+    await workspace.execute(["db"])
+    assert "not live" in table_text(workspace._status().history, now())
+    for each in scope, workspace:
+        await getattr(each, ending)()
+        assert f": {status}, " in repr(each)
+
+
 async def test_a_view_that_will_not_change_says_as_of_when():
     plan, history = watched(build(RESOURCES), ["db"])
     scope = await plan.open()

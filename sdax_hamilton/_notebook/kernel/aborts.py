@@ -2,6 +2,9 @@
 
 IPython's own hooks are sync, and could wait for cleanup only by patching the kernel's loop. So the
 wait goes around the whole execution of a cell.
+
+A cell that was edited, or is half of one that was split, may no longer open a scope, and then must
+abort nothing. So unless its source shows that it does, the abort waits until it really opens one.
 """
 
 import asyncio
@@ -10,20 +13,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from sdax_hamilton._notebook.kernel import cells, ipython_internals, uncaught
+from sdax_hamilton._notebook.kernel import cells, ipython_internals, scope_names, uncaught
 from sdax_hamilton._notebook.kernel.method_hooks import Undo, result_of, wrap
 from sdax_hamilton._notebook.kernel.stop_button import on_interrupt
-from sdax_hamilton._notebook.widget import markup
 from sdax_hamilton._run_view import RunView, block_on
 from sdax_hamilton._wording import counted, listing
 
-_RERUN = "its cell was run again"
+_RERUN = "its cell was run again", " that this cell left open"
 _under_way: set["asyncio.Task[None]"] = set()
 
 
 def abort(runs: Sequence[RunView], reason: str, remark: str = "") -> None:
     """Abort the runs, say so, and show what fails. In a kernel, that ends after this returns."""
-    work = partial(_abort_and_tell, runs, reason, remark)
+    work = partial(_abort_and_tell, cells.disown(runs), reason, remark)
     loop = ipython_internals.loop_of_cells()
     if loop.is_running():
         task = loop.create_task(work())
@@ -53,12 +55,25 @@ def abort_before_reruns(shell: Any, after_waiting: Callable[[], object]) -> Undo
 
 
 def _abort_left_open(source: str, options: dict[str, Any]) -> None:
-    if runs := cells.take_left_open(cells.key_of(options.get("cell_id"), source)):
-        abort(runs, _RERUN, " that this cell left open")
+    left = cells.left_open(cells.key_of(options.get("cell_id"), source))
+    if any(cell.source == source or scope_names.opens_again(run, source) for run, cell in left):
+        abort([run for run, _ in left], *_RERUN)
+
+
+def abort_before(run: RunView, cell: cells.Cell) -> None:
+    """If the run that is about to start is a scope, first abort what its cell left open."""
+    if run.mode in ("scope", "workspace") and cell.aborting is None:
+        left = [each for each, _ in cells.left_open(cell.key) if not run.borrows_from(each)]
+        if left:
+            cell.aborting = run.loop.create_task(_abort_and_tell(cells.disown(left), *_RERUN))
+            _under_way.add(cell.aborting)
+            cell.aborting.add_done_callback(_under_way.discard)
+    if cell.aborting and not cell.aborting.done() and cell.aborting.get_loop() is run.loop:
+        run.start_after(cell.aborting)
 
 
 async def _abort_and_tell(runs: Sequence[RunView], reason: str, remark: str) -> None:
-    held = [name for run in runs for name in markup.held(run)]
+    held = [name for run in runs for name in run.held]
     outcomes = await asyncio.gather(*(_abort_and_catch(run, reason) for run in runs))
     holding = f", holding {listing(dict.fromkeys(held))}" if held else ""
     print(f"Aborted {counted(len(runs), 'scope')}{remark}{holding}.")

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextvars
-from typing import Any
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
@@ -11,8 +13,6 @@ from sdax_hamilton._run_view import RunView, is_inside_a_run, live_run
 _current_cell: contextvars.ContextVar["Cell | None"] = contextvars.ContextVar(
     "sdax_hamilton.cell", default=None
 )
-_left_open: dict[str, list[int]] = {}
-"""The numbers of runs, by the cell that opened them. It outlasts `%reload_ext`."""
 
 
 def key_of(cell_id: str | None, source: str) -> str:
@@ -25,40 +25,61 @@ class Cell:
 
     def __init__(self, info: ExecutionInfo | None) -> None:
         self.info = info
-        """`None` for the cell that loaded the extension, which had begun already."""
+        """`None` for the cell that loaded the extension, until it ends: it had begun already."""
         self.is_running = True
-        self._openers: dict[int, asyncio.Task[Any] | None] = {}
-        """By the number of each run that the cell opened, the task that opened it. A workspace
-        has none: it is made by a plain call, perhaps in a task of the kernel's own."""
-        self._prune_at = 8
+        self.number: int | None = None
+        """The 3 of `In [3]`, once it has ended."""
+        self.aborting: asyncio.Task[None] | None = None
+        """The abort of what its last execution left open, if that began only during this one."""
+        self.told_of: set[int] = set()
+        """The numbers of the other cells' scopes that it has been warned of."""
         _current_cell.set(self)
+
+    @property
+    def source(self) -> str:
+        """Its text."""
+        return (self.info and self.info.raw_cell) or ""
+
+    @property
+    def key(self) -> str:
+        """The same for each execution of one cell."""
+        return key_of(getattr(self.info, "cell_id", None), self.source)
 
     def is_ended_by(self, result: ExecutionResult | None) -> bool:
         """Whether that is this cell's result, and not that of a cell nested in it."""
         return self.info is None or result is None or result.info is self.info
 
-    def note_opening(self, run: RunView) -> None:
-        """The current task is opening the run."""
-        if len(self._openers) >= self._prune_at:
-            self._openers = {n: task for n, task in self._openers.items() if live_run(n)}
-            self._prune_at = 8 + 2 * len(self._openers)
-        self._openers[run.number] = None if run.mode == "workspace" else asyncio.current_task()
-
     def end(self, result: ExecutionResult | None) -> None:
         """Remember the scopes that it left open, except those of tasks that are still running."""
         self.is_running = False
-        left = [n for n, task in self._openers.items() if live_run(n) and (not task or task.done())]
-        info = result.info if result else self.info
-        if left and info:
-            _forget_closed()
-            _left_open.setdefault(key_of(info.cell_id, info.raw_cell or ""), []).extend(left)
-        self._openers.clear()
+        if result:
+            self.info, self.number = result.info, result.execution_count
+        _forget_closed()
+        for number, origin in list(_origins.items()):
+            if origin.cell is self:
+                # The task is dropped, as it would keep its result alive.
+                _origins[number] = origin._replace(task=None)
+                if self.info and origin.is_own and (origin.task is None or origin.task.done()):
+                    _left_open[number] = self
 
 
-def _forget_closed() -> None:
-    for key, numbers in list(_left_open.items()):
-        if not any(map(live_run, numbers)):
-            del _left_open[key]
+class Origin(NamedTuple):
+    """Where and when a scope was opened."""
+
+    cell: Cell | None
+    opened_at: float
+    """On the clock of `time.monotonic`."""
+    is_own: bool
+    """Whether the cell itself opened it, and not a node, or a task after the cell's end."""
+    task: "asyncio.Task[Any] | None"
+    """The one that opened it, while the cell runs. A workspace is made by a plain call, perhaps
+    in a task of the kernel's own, and so has none."""
+
+
+# By the numbers of runs. Both outlast `%reload_ext`.
+_origins: dict[int, Origin] = {}
+_left_open: dict[int, Cell] = {}
+_sweep_at = 8
 
 
 def current() -> Cell | None:
@@ -67,7 +88,50 @@ def current() -> Cell | None:
     return cell if cell and cell.is_running and not is_inside_a_run() else None
 
 
-def take_left_open(key: str) -> list[RunView]:
-    """The scopes that the cell's last execution left open, and that no block is using now."""
-    runs = map(live_run, _left_open.pop(key, ()))
-    return [run for run in runs if run and (run.block_task is None or run.block_task.done())]
+def note_opening(run: RunView) -> None:
+    """The current task is opening the run."""
+    if len(_origins) >= _sweep_at:
+        _forget_closed()
+    is_own = current() is not None
+    task = asyncio.current_task() if is_own and run.mode != "workspace" else None
+    _origins[run.number] = Origin(_current_cell.get(), time.monotonic(), is_own, task)
+
+
+def origin_of(run: RunView) -> Origin | None:
+    """`None` for an `execute`, and for what was opened without the extension."""
+    return _origins.get(run.number)
+
+
+def left_open(key: str | None = None) -> list[tuple[RunView, Cell]]:
+    """The scopes that ended cells left open, and that no block is using now; or one cell's."""
+    found = [(live_run(n), cell) for n, cell in list(_left_open.items()) if key in (None, cell.key)]
+    return [
+        (run, cell)
+        for run, cell in found
+        if run and (run.block_task is None or run.block_task.done())
+    ]
+
+
+def disown(runs: Sequence[RunView]) -> Sequence[RunView]:
+    """Give back runs that are about to be aborted, so that no cell waits for them again."""
+    for run in runs:
+        _left_open.pop(run.number, None)
+    return runs
+
+
+def rivals(run: RunView) -> list[tuple[RunView, list[str]]]:
+    """Each scope of an earlier cell that holds resources which the run would acquire again."""
+    wanted = {node.label for node in run.selection.top.resources.values()}
+    found = [
+        (other, [name for name in other.held if name in wanted])
+        for other, _ in (left_open() if wanted else ())
+    ]
+    return [(other, names) for other, names in found if names]
+
+
+def _forget_closed() -> None:
+    global _sweep_at
+    for number in [number for number in list(_origins) if not live_run(number)]:
+        _origins.pop(number, None)
+        _left_open.pop(number, None)
+    _sweep_at = 8 + 2 * len(_origins)

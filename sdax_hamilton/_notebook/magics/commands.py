@@ -11,9 +11,8 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_
 from IPython.display import display
 
 from sdax_hamilton import _run_view
-from sdax_hamilton._notebook.kernel import aborts, cells, uncaught
+from sdax_hamilton._notebook.kernel import aborts, cells, scope_names, uncaught
 from sdax_hamilton._notebook.magics import dataflow_file, dataflow_module, dataflow_options
-from sdax_hamilton._notebook.widget import markup
 from sdax_hamilton._notebook.widget.painter import Painter, View
 from sdax_hamilton.driver import Driver
 
@@ -89,7 +88,9 @@ class DataflowMagics(Magics):
             if len(runs) > MOST_ROWS:
                 print(f"And {len(runs) - MOST_ROWS:,} more. `%scopes abort` ends them all.")
         else:
-            print("\n".join(markup.scope_text(run.selection.outputs, run) for run in runs))
+            for run in runs:
+                where = scope_names.whereabouts(run, scope_names.variables(run))
+                print(scope_names.line(run.phase, run.selection.outputs, run.held, where))
 
     @line_magic
     def failures(self, line: str) -> object:

@@ -9,22 +9,16 @@ from markupsafe import Markup
 
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._history import History
-from sdax_hamilton._plain_text import describe, one_line
+from sdax_hamilton._plain_text import describe
 from sdax_hamilton._render import style
 from sdax_hamilton._render.picture import policy_notes, shutdown_name
 from sdax_hamilton._render.style import FAINT, GREY, MONO, RED, escaped, panel, span, state_pill
-from sdax_hamilton._run_view import RunView
-from sdax_hamilton._wording import first_few, listing
+from sdax_hamilton._wording import first_few
 from sdax_hamilton.acquisition import Acquisition
 
 _MOST_NAMES = 12
 _MOST_LINES = 40
 _MOST_CHARACTERS = 4_000
-
-
-def held(run: RunView) -> list[str]:
-    """The resources that the run has yet to release."""
-    return [name for name, record in run.records.items() if record.state in ("held", "releasing")]
 
 
 def names(each: Iterable[str], most: int = _MOST_NAMES) -> str:
@@ -42,21 +36,6 @@ def title(outputs: Iterable[str], aside: str = "", notice: str = "") -> str:
     line = f"<b>{names(outputs, 4)}</b>{span(f'{FAINT};margin-left:12px', Markup(aside))}"
     warning = f'<div style="color:{RED}">{escaped(notice)}</div>' if notice else ""
     return panel("title", Markup(line + warning), "padding:3px 0")
-
-
-def scope_line(outputs: Iterable[str], run: RunView | None) -> str:
-    """A line of `%scopes`. A run that has closed is `None`."""
-    holding = f"holding {names(resources, 6)}" if run and (resources := held(run)) else ""
-    line = f"{state_pill(run.phase if run else 'closed')} &nbsp;<b>{names(outputs, 4)}</b>"
-    return panel(
-        "scope", Markup(line) + span(f"{FAINT};margin-left:12px", Markup(holding)), "padding:3px 0"
-    )
-
-
-def scope_text(outputs: Iterable[str], run: RunView | None) -> str:
-    """The same for a terminal."""
-    holding = f", holding {listing(resources)}" if run and (resources := held(run)) else ""
-    return one_line(f"{run.phase if run else 'closed'}: {listing(outputs)}{holding}", 400)
 
 
 def resource(history: History, name: str, error: str | None, value: str = "") -> str:

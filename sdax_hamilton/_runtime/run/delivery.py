@@ -44,7 +44,8 @@ def conclude(
     for each in list(found):
         found += _carried_by(each, run)
     within = frozenset(outer.number for outer in runs_waiting_for_this_task())
-    attach_report(primary, Report(tuple(found), run.plain_results(), tuple(run.holdings()), within))
+    holdings = tuple(run.holdings())
+    attach_report(primary, Report(tuple(found), run.plain_results(), holdings, within, run.remarks))
 
     secondary = failures(primary)
     for exception in secondary[:_MOST_SHOWN]:

@@ -66,6 +66,10 @@ class Run:
     heir: "Run | None" = None
     """The run that will take over its holders, which are a workspace's."""
     is_drill = False
+    starts_after: "asyncio.Future[None] | None" = None
+    """What must be done before its first node is called."""
+    remarks: tuple[str, ...] = ()
+    """What its report should say besides its failures."""
     must_call: str | None = None
     """A node that is called even if the cache has its result, so that a drill can break it."""
     _is_hurried = False
@@ -361,6 +365,8 @@ class Run:
         mark_inside(self, holding=False)
         self.context = copy_context()
         try:
+            if self.starts_after and not self.stopping:
+                await asyncio.wait([self.starts_after])
             if not self.stopping:
                 await self.program.compute(self)
         except asyncio.CancelledError as ours:
