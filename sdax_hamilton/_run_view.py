@@ -94,6 +94,10 @@ class RunView:
         """Add a line to the run's failure tree, should it fail."""
         self._run.remarks += (words,)
 
+    def value_of(self, name: str) -> Any:
+        """An output or a held resource, by its node's name. Any other is a `KeyError`."""
+        return self._run.value_of(name)
+
     def report(self) -> Report | None:
         """What has failed so far, with the root cause first."""
         run = self._run

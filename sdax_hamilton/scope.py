@@ -133,8 +133,15 @@ class Scope(Mapping[str, Any]):
         """Draw the plan as `PreparedPlan.visualize` does, with each node marked by its state."""
         from sdax_hamilton._render.graph import draw
 
-        selection, history = self._run.selection, self._history
-        return draw(selection, view=view, focus=focus, depth=depth, history=history, path=path)
+        return draw(
+            self._run.selection,
+            view=view,
+            focus=focus,
+            depth=depth,
+            history=self._history,
+            values=self._run.value_of,
+            path=path,
+        )
 
     def timeline(self) -> "Timeline":
         """Draw attempts, waits, holds and releases against time, with the critical path marked."""

@@ -23,6 +23,9 @@ from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._run_view import RunView
 from sdax_hamilton.tree import failure_tree
 
+_DRAWING = "sdax_hamilton._render.drawing", "Drawing"
+"""By name, so that loading the extension imports neither Graphviz nor a widget."""
+
 _loaded = ExitStack()
 
 
@@ -44,6 +47,10 @@ def load(shell: Any) -> None:
     _loaded.callback(_run_view.on_failure(partial(_explain_name_errors, shell)))
     _loaded.callback(aborts.abort_before_reruns(shell, painter.paint))
     _loaded.callback(ipykernel_internals.acknowledge_widget_changes(shell, follower.is_in_a_cell))
+    if hasattr(shell, "kernel"):
+        formatter = shell.display_formatter.ipython_display_formatter
+        formatter.for_type_by_name(*_DRAWING, partial(_show_drawing, painter))
+        _loaded.callback(formatter.pop, ".".join(_DRAWING), None)
     _register_magics(shell, DataflowMagics(shell, painter))
 
 
@@ -51,6 +58,12 @@ def unload(shell: Any) -> None:
     """Restore what `load` changed. Open scopes stay open, and their tables become static."""
     _loaded.close()
     uncaught.last = None
+
+
+def _show_drawing(painter: Painter, drawing: Any) -> None:
+    from sdax_hamilton._notebook.widget import drawings
+
+    drawings.show(drawing, painter)
 
 
 def _explain_name_errors(shell: Any, error: BaseException) -> None:
@@ -135,6 +148,6 @@ class _CellFollower:
             return Display(watch)
         from sdax_hamilton._notebook.widget.inspector import Inspector
 
-        inspector = Inspector(watch, self._painter.repaint)
+        inspector = Inspector(watch, self._painter)
         self._painter.add(inspector)
         return inspector

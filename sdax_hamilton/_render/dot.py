@@ -231,13 +231,19 @@ def _box_attributes(box: Box, title: list[str], caption: tuple[str, str] | None)
     lines += [_text(note, 9, SOFT_INK, "i") for note in box.notes]
     rows = "".join(f'<tr><td align="left">{line}</td></tr>' for line in lines)
     if caption and caption[1]:
-        # Wide enough for any state, so that a layout can be painted again.
-        width = 120 if box.inside or box.kind == "group" else 70
-        width = 250 if box.is_cached else width
         words = BLANK[1] if caption == BLANK else str(escaped(caption[1])).replace("\\", "\\\\")
         words = f'<font point-size="9">{words}</font>'
-        rows += f'<tr><td align="left" width="{width}">{words}</td></tr>'
+        rows += f'<tr><td align="left" width="{_caption_width(box)}">{words}</td></tr>'
     return attributes | {"label": f"<{_table(rows)}>", "height": "0.3"}
+
+
+def _caption_width(box: Box) -> int:
+    """Enough for any state of the box, so that a layout can be painted again."""
+    if box.is_cached:
+        return 250
+    if box.inside or box.kind == "group":
+        return 140
+    return 92 if box.kind == "resource" else 62
 
 
 def _frame_attributes(frame: Frame) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A `graphviz.Digraph` that needs no `dot`: the Graphviz inside pygraphviz lays it out."""
 
+import asyncio
 import base64
 import re
 import subprocess
@@ -14,7 +15,7 @@ from markupsafe import Markup
 
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._render.paints import Progress
-from sdax_hamilton._render.style import exportable, panel, tag
+from sdax_hamilton._render.style import panel, static_bundle, tag
 from sdax_hamilton._render.viewpoint import Viewpoint
 
 _LAYOUT = """\
@@ -26,7 +27,6 @@ sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
 """
 _SMALLEST_SCALE = 0.85
 """An image shrinks only so far, so that its smallest text keeps 9 pixels. Then it scrolls."""
-IN_AN_EXPORT = 'To export its picture too, untick "Sanitize HTML output" in the dialog.'
 
 
 def lay_out(source: str, format: str, engine: str = "dot") -> bytes:
@@ -66,12 +66,6 @@ def image_html(svg: str, description: str) -> Markup:
     return panel("graph", image, "overflow:auto;max-height:900px")
 
 
-def static_bundle(svg: str, description: str) -> dict[str, str]:
-    """A drawing as a cell's output. The SVG is for front ends with no HTML, like the Qt console."""
-    html = exportable(image_html(svg, description), f"{description}. {IN_AN_EXPORT}")
-    return {"text/html": str(html), "image/svg+xml": svg}
-
-
 @dataclass(frozen=True, slots=True)
 class Subject:
     """What a drawing is of, so that the explorer can tell more of it and draw it in other ways."""
@@ -81,6 +75,8 @@ class Subject:
     progress: Progress | None = None
     values: Callable[[str], Any] | None = None
     """Gives a node's value, or raises `KeyError` if it is not kept."""
+    loop: asyncio.AbstractEventLoop | None = None
+    """The loop on which values may be read."""
 
 
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
@@ -101,7 +97,8 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         return f"<{self.description}; save it with visualize('graph.svg')>"
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return static_bundle(self.pipe(format="svg", encoding="utf-8"), self.description)
+        svg = self.pipe(format="svg", encoding="utf-8")
+        return static_bundle(image_html(svg, self.description), repr(self), svg)
 
     # These three are where the graphviz package would start `dot`.
 

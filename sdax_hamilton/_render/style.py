@@ -160,6 +160,13 @@ def exportable(content: Markup, text: str) -> Markup:
     return shown + tag("pre", text, class_="tex2jax_ignore mathjax_ignore", style="display:none")
 
 
+def static_bundle(content: Markup, text: str, svg: str | None = None) -> dict[str, str]:
+    """A cell's output. A drawing's SVG is for front ends with no HTML, such as the Qt console."""
+    hint = '\nTo export it as it looks, untick "Sanitize HTML output" in the dialog.'
+    bundle = {"text/plain": text, "text/html": str(exportable(content, text + hint))}
+    return bundle | ({"image/svg+xml": svg} if svg else {})
+
+
 def collapsible(title: str, content: str, *, is_open: bool) -> Markup:
     """An indented section that the reader can fold, with no script and no kernel."""
     return tag(

@@ -6,10 +6,13 @@ import queue
 import sys
 import textwrap
 import time
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jupyter_client import KernelManager
+
+from sdax_hamilton._render.style import node_key
 
 PATIENCE = 30
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -77,7 +80,7 @@ class Cell:
 
     @property
     def outputs(self):
-        """Without the hidden spare copy of each widget, which has no text."""
+        """Without the outputs that are widgets, which have no text. Each has a static copy."""
         return [bundle for bundle in self.bundles if bundle["text/plain"]]
 
     @property
@@ -89,8 +92,13 @@ class Cell:
         return "\n".join(output["text/plain"] for output in self.outputs)
 
     @property
+    def models(self):
+        """The id of each widget that is still live."""
+        return [bundle[WIDGET]["model_id"] for bundle in self.bundles if WIDGET in bundle]
+
+    @property
     def is_static(self):
-        return bool(self.outputs) and not any(WIDGET in output for output in self.outputs)
+        return bool(self.outputs) and not self.models
 
 
 class Kernel:
@@ -100,6 +108,8 @@ class Kernel:
         self.folder = folder
         self.widgets = {}
         self.updates = []
+        self._details = {}
+        self._chosen = {}
         self._cells = {}
         self._displays = {}
         self._manager = KernelManager(connection_file=str(folder / "kernel.json"))
@@ -165,40 +175,62 @@ class Kernel:
         return result
 
     def inside(self, cell, position=0):
-        """The state of each widget in one output of the cell, by its id."""
-        found, unvisited = {}, [cell.outputs[position][WIDGET]["model_id"]]
+        """The state of each widget in one live output of the cell, by its id."""
+        found, unvisited = {}, cell.models[position : position + 1]
         for model in unvisited:
-            found[model] = self.widgets[model]
+            found[model] = self.widgets.get(model, {})
             unvisited += [c.removeprefix("IPY_MODEL_") for c in found[model].get("children", ())]
         return found
 
     def shown(self, cell, position=0):
         """The HTML of one output of the cell, live or not."""
-        if cell.is_static or not cell.outputs:
+        if not cell.models:
             return cell.html
-        states = self.inside(cell, position).values()
-        return "".join(s["value"] for s in states if s["_model_name"] == "HTMLModel")
+        return "".join(
+            part.get("value", "") + part.get("notice", "") + part.get("html", "")
+            for model in self.inside(cell, position)
+            for part in self._parts(model)
+        )
+
+    def buttons(self, cell, position=0):
+        """The label of each button that can be pressed, with what `press` takes."""
+        found = []
+        for model, state in self.inside(cell, position).items():
+            if state.get("_model_name") == "ButtonModel" and not state["disabled"]:
+                found.append((state["description"], (model, None)))
+            for part in self._parts(model):
+                offered = part.get("buttons", []) + part.get("tools", [])
+                found += [(b["label"], (model, b["ask"])) for b in offered if b["enabled"]]
+        return found
 
     def button(self, cell, label):
-        """The id of the first button with that label, once it can be pressed."""
+        """The first button with that label, once it can be pressed."""
+        return self.until(lambda: [b for words, b in self.buttons(cell) if words == label])[0]
 
-        def enabled():
-            states = self.inside(cell) if cell.outputs else {}
-            return [
-                m for m, s in states.items() if s.get("description") == label if not s["disabled"]
-            ]
-
-        return self.until(enabled)[0]
-
-    def press(self, button):
-        self._send(button, {"method": "custom", "content": {"event": "click"}})
+    def press(self, button, **more):
+        model, ask = button
+        wish = {"ask": ask, "node": self._chosen.get(model), "token": uuid.uuid4().hex, **more}
+        self._send(model, {"method": "custom", "content": wish if ask else {"event": "click"}})
 
     def click(self, cell, label):
         self.press(self.button(cell, label))
 
-    def set(self, cell, kind, **state):
-        (model,) = (m for m, s in self.inside(cell).items() if s["_model_name"] == f"{kind}Model")
-        self._send(model, {"method": "update", "state": state, "buffer_paths": []})
+    def ask(self, cell, ask, **more):
+        """Send what the page of the cell's explorer would."""
+        self.press((self.until(lambda: cell.models)[0], ask), **more)
+
+    def choose(self, cell, name):
+        model = self.until(lambda: cell.models)[0]
+        self._chosen[model] = node_key(name)
+        self.ask(cell, "choose")
+        self.until(lambda: self._details.get(model, {}).get("node") == node_key(name))
+
+    def _parts(self, model):
+        """An explorer's heading, page and side panel; or another widget's whole state."""
+        state = self.widgets.get(model, {})
+        if "heading" not in state:
+            return [state]
+        return [state["heading"], state["page"], self._details.get(model, {})]
 
     def ask_to_shut_down(self):
         self._client.shutdown()
@@ -239,6 +271,8 @@ class Kernel:
             self.widgets[content["comm_id"]] = content["data"]["state"]
         elif kind == "comm_msg" and content["comm_id"] in self.widgets:
             self.widgets[content["comm_id"]].update(content["data"].get("state", {}))
+            if content["data"]["method"] == "custom":
+                self._details[content["comm_id"]] = content["data"]["content"]
             self.updates.append(message["header"]["date"])
         elif kind == "comm_close":
             del self.widgets[content["comm_id"]]

@@ -1,7 +1,8 @@
-"""A widget in a cell's output, with static HTML beside it and, in the end, in its place.
+"""A widget in one output of a cell, and a static copy of it in the next.
 
-JupyterLab prefers a widget to the HTML beside it even when its kernel has gone, and then shows only
-"model not found". So a second output holds a spare copy, which is hidden in every other case.
+The copy is what a saved, exported or untrusted notebook shows. A style rule hides it for as long as
+the widget is on the page. They cannot share one output: JupyterLab would prefer the widget even
+when its kernel has gone, and would draw it afresh, without the focus, whenever the copy changed.
 """
 
 import uuid
@@ -10,9 +11,10 @@ from typing import Any, TypeVar
 
 import ipywidgets
 from IPython.core.interactiveshell import InteractiveShell
+from markupsafe import Markup
 
 from sdax_hamilton._notebook.kernel.ipykernel_internals import hear_at_once
-from sdax_hamilton._notebook.widget import markup
+from sdax_hamilton._render.style import static_bundle, tag
 
 W = TypeVar("W")
 
@@ -21,18 +23,18 @@ BUTTON = "width:80px;flex:0 0 auto"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PANEL = "> .jp-OutputArea-output.lm-Panel"
 _VIEWLESS = f".jp-OutputArea-child:has({_PANEL}):not(:has({_PANEL} > *))"
-_WITHOUT_KERNEL = f"""<style>
-{_VIEWLESS} + * .sdax-spare {{ display: block !important }}
-{_VIEWLESS}:has(+ * .sdax-spare) {{ display: none }}
-.jp-OutputArea-child:has({_PANEL}.jupyter-widgets) ~ * .sdax-spare {{ display: block !important }}
+_RULES = f"""
+body:has(.sdax-live-ID) :is(.sdax-copy-ID, .jp-OutputArea-child:has(.sdax-copy-ID)),
+{_VIEWLESS}:has(+ * .sdax-copy-ID) {{ display: none }}
+.sdax-live.jupyter-widgets-disconnected::before,
 .sdax-live .jupyter-widgets-disconnected::before {{ display: none }}
-.sdax-live.jupyter-widgets-disconnected {{ opacity: 0.6 }}
-.sdax-live.jupyter-widgets-disconnected::before {{
-  content: "The kernel has gone. This is the last that it showed."; font: inherit }}
-</style>"""
-"""Shows the spare in place of a widget that has no view, or after it if a print came between.
+.sdax-scopes.jupyter-widgets-disconnected {{ opacity: 0.6 }}
+.sdax-scopes.jupyter-widgets-disconnected::before {{ display: block; font: inherit;
+  content: "The kernel has gone. This is the last that it showed." }}
+"""
+"""Hides the copy of a widget that shows, and the "model not found" of one that cannot.
 
-A widget that loses its kernel while on the screen gets one line, not a broken link on each part.
+A widget that loses its kernel while on the screen says so once, with no broken link on each part.
 """
 _NOTHING = {"text/plain": "", "text/html": ""}
 """An output cannot be removed, and one with no type at all makes exporters warn."""
@@ -119,26 +121,29 @@ class CellOutput:
 
     def stack(self, kind: str, *children: Any) -> None:
         """Make these the output's widget."""
-        self._root = self.make(_Root, *children)
-        with self._root.hold_sync():
-            self._root.add_class("sdax-live").add_class(f"sdax-{kind}")
+        self.adopt(_Root(children, layout=self._own(ipywidgets.Layout())))
+        self._root.add_class(f"sdax-{kind}")
 
-    def publish(self, html: str, text: str) -> None:
-        """Show the widget, with the HTML beside it for a save or an export."""
-        self._send({"text/plain": text, "text/html": html, _WIDGET: self._root.get_view_spec()})
-        self.publish_spare(html)
+    def adopt(self, root: Any) -> None:
+        """Make this the output's widget."""
+        self._root = self._own(root)
+        with root.hold_sync():
+            root.add_class("sdax-live").add_class(f"sdax-live-{self._id}")
 
-    def publish_spare(self, html: str) -> None:
-        """Refresh only the spare copy, which does not redraw the widget."""
-        note = markup.remark("A saved copy. The live view needs the kernel that ran this cell.")
-        spare = f'<div class="sdax-spare" hidden style="display:none">{html}{note}</div>'
-        self._send({**_NOTHING, "text/html": spare + _WITHOUT_KERNEL}, "spare")
+    def publish(self, html: str, text: str, *, svg: str | None = None) -> None:
+        """Show the widget if it is not shown yet, and bring its copy up to date."""
+        if not self.is_shown:
+            view = {"version_major": 2, "version_minor": 0, "model_id": self._root.model_id}
+            self._send({**_NOTHING, _WIDGET: view}, "widget")
+        rules = tag("style", Markup(_RULES.replace("ID", self._id)))
+        copy = tag("div", Markup(html), rules, class_=f"sdax-copy sdax-copy-{self._id}")
+        self._send(static_bundle(copy, text, svg), "copy")
 
-    def make_static(self, html: str, text: str) -> None:
+    def make_static(self, html: str, text: str, *, svg: str | None = None) -> None:
         """Show only the HTML, and remove the widgets from the kernel. This may be repeated."""
-        self._send({"text/plain": text, "text/html": html})
-        self._send(_NOTHING, "spare")
-        if self._root.was_fetched:
+        self._send(static_bundle(Markup(html), text, svg), "copy")
+        self._send(_NOTHING, "widget")
+        if isinstance(self._root, _Root) and self._root.was_fetched:
             self._keep_as_widget(html)
         self._shared.clear()
         while self._widgets:
@@ -159,7 +164,7 @@ class CellOutput:
             self._widgets.remove(self._root.layout)
         self._final_html.value = html
 
-    def _send(self, bundle: dict[str, Any], part: str = "main") -> None:
+    def _send(self, bundle: dict[str, Any], part: str) -> None:
         where = {"display_id": f"{self._id}-{part}"}
         self._publisher.publish(bundle, transient=where, update=part in self._sent)
         self._sent.add(part)

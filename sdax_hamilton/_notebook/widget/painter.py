@@ -13,6 +13,8 @@ _PAUSE_PER_MESSAGE = 0.08
 """Keeps all displays together under 20 messages a second."""
 _PAUSE_PER_SECOND_OF_WORK = 40
 """Keeps painting to about a fortieth of a core, since it takes the GIL from the nodes."""
+_MOST_RESTING = 40
+"""The kernel is not told when an output is cleared, so older views are made static."""
 
 
 class View(ABC):
@@ -20,6 +22,8 @@ class View(ABC):
 
     is_finished = False
     """Whether it will never change again."""
+    is_resting = False
+    """Whether it will change only if the user does something, and so wakes it."""
 
     @abstractmethod
     def paint(self) -> int:
@@ -36,6 +40,7 @@ class Painter:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self._views: list[View] = []
+        self._resting: list[View] = []
         self._thread: threading.Thread | None = None
         self._woken = threading.Event()
         self._context = contextvars.copy_context()
@@ -43,7 +48,10 @@ class Painter:
     def add(self, view: View) -> None:
         """Paint the view until it is finished."""
         with self.lock:
-            self._views.append(view)
+            if view in self._resting:
+                self._resting.remove(view)
+            if view not in self._views:
+                self._views.append(view)
             if self._thread is None:
                 self._thread = threading.Thread(
                     target=self._keep_painting, name="sdax-hamilton displays", daemon=True
@@ -58,18 +66,28 @@ class Painter:
         """The user has done something: paint now."""
         self._woken.set()
 
+    def wake(self, view: View) -> None:
+        """The same, for a view that may be resting."""
+        if not view.is_finished:
+            self.add(view)
+            self.repaint()
+
     def paint(self) -> int:
         """Bring every view up to date, and return how many messages that took."""
         with self.lock:
             messages = sum(map(self._paint_one, list(self._views)))
-            self._views = [view for view in self._views if not view.is_finished]
+            going_on = [view for view in self._views if not view.is_finished]
+            self._views = [view for view in going_on if not view.is_resting]
+            self._resting += (view for view in going_on if view.is_resting)
+            while len(self._resting) > _MOST_RESTING:
+                self._resting.pop(0).finish()
             return messages
 
     def finish(self) -> None:
         """Finish every view."""
         with self.lock:
-            while self._views:
-                self._views.pop().finish()
+            while self._views or self._resting:
+                (self._views or self._resting).pop().finish()
 
     def _paint_one(self, view: View) -> int:
         try:

@@ -80,6 +80,12 @@ class Watch:
         """Whether what the last click began is still going on."""
         return self._action is not None
 
+    def value_of(self, name: str) -> object:
+        """As `RunView.value_of`, until the run ends."""
+        if (run := self.run) is None:
+            raise KeyError(name)
+        return run.value_of(name)
+
     def may(self, command: Command, name: str | None = None) -> bool:
         """Whether the command's button should be enabled. `name` is a node's."""
         run = self.run

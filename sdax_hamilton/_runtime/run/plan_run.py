@@ -80,6 +80,17 @@ class PlanRun(Run):
         owners = self.selection.owners
         return {name: value for name, value in self.results.items() if name not in owners}
 
+    def value_of(self, name: str) -> Any:
+        """An output or a held resource, by its node's name. Any other is a `KeyError`."""
+        nodes = self.selection.nodes
+        if owner := self.selection.owners.get(name):
+            record = self.records.get(nodes[owner].label) if owner in nodes else None
+            if self.closed if record is None else record.state != "held" or not record.has_value:
+                raise KeyError(name)
+            if record and owner == name:
+                return record.raw_value
+        return self.results[name]
+
     def release_order(self) -> Iterator[str]:
         """The nodes whose resources are held and not yet on their way out, dependents first."""
         for point, name in self.releases.staying() if self.records and not self.closed else ():
