@@ -4,10 +4,10 @@ from datetime import timedelta
 import ipykernel
 import pytest
 
-from tests.notebook.kernels import ABORTED, COMMITTED, WIDGET
+from tests.notebook.kernels import ABORTED, COMMITTED
 
 OPEN = "scope = await plan.open(inputs=AT_ONCE)"
-GRAPH, TIMELINE = 1, 2
+PAINTERS = "[t.name for t in __import__('threading').enumerate() if t.name.startswith('sdax')]"
 
 
 def words(html):
@@ -22,7 +22,7 @@ def test_open_shows_one_widget_with_a_static_table_beside_it(kernel):
     cell = kernel.run(OPEN)
 
     (output,) = cell.outputs
-    assert WIDGET in output
+    assert len(cell.models) == 1
     for html in (kernel.shown(cell), output["text/html"]):
         assert "resource state has_value is_valid type attempts time held shutdown" in words(html)
         assert "pool ● held yes yes list 1" in words(html)
@@ -55,8 +55,8 @@ def test_a_button_ends_the_scope_and_leaves_static_html(kernel, label, log):
     )
     kernel.until(lambda: "data:image/svg+xml" in cell.html)
     assert "critical path" in cell.html
-    assert "def close_pool" in cell.html
-    assert f"is_valid=True, error={log[0][1]}" in cell.html
+    assert "def " not in cell.html
+    assert "hunter2" not in cell.html
 
 
 def test_a_double_click_steps_once(kernel):
@@ -79,28 +79,76 @@ def test_a_double_click_steps_once(kernel):
 def test_a_chosen_resource_is_explained_and_can_be_released(kernel):
     cell = kernel.run(OPEN)
 
-    kernel.set(cell, "Dropdown", index=1)
-    sees(kernel, cell, "used by session waiting for the release of session")
-    sees(kernel, cell, "close_pool · timeout 5 s @shutdown(of=pool, timeout=5) def close_pool")
+    kernel.choose(cell, "pool")
+    sees(kernel, cell, "waiting for the release of session")
+    sees(kernel, cell, "is_valid=True, error=None")
+    sees(kernel, cell, "feeds session source def pool")
+    sees(kernel, cell, "close_pool · timeout 5 s @shutdown (of=pool, timeout= 5 ) def close_pool")
     kernel.click(cell, "Release this")
     sees(kernel, cell, "pool ✓ released")
 
     assert kernel.value("(LOG, scope.closed)") == (COMMITTED, False)
 
 
-def test_a_value_is_shown_on_request_and_never_saved(kernel):
+def test_source_and_values_are_shown_on_request_and_never_saved(kernel):
     cell = kernel.run(OPEN)
-    kernel.set(cell, "Dropdown", index=1)
-    sees(kernel, cell, "used by")
-    assert "hunter2" not in kernel.shown(cell)
+    kernel.choose(cell, "pool")
+    sees(kernel, cell, "return [ &#34; hunter2")
+    assert "&#39;hunter2" not in kernel.shown(cell)
 
     kernel.click(cell, "Show value")
-    sees(kernel, cell, "hunter2")
-    kernel.run("await scope.step()")
-    assert "hunter2" not in str(cell.outputs)
-    kernel.run("await scope.aclose()")
+    sees(kernel, cell, "[&#39;hunter2&#39;]")
+    for code in "await scope.step()", "await scope.aclose()", "%unload_ext sdax_hamilton":
+        kernel.run(code)
+        assert "hunter2" not in str([cell.bundles, kernel.widgets])
     assert cell.is_static
-    assert "hunter2" not in str(cell.outputs)
+
+
+def test_an_explorer_in_use_stays_after_its_run_and_holds_no_value(kernel):
+    cell = kernel.run(OPEN)
+    kernel.choose(cell, "answer")
+    kernel.click(cell, "Show value")
+    sees(kernel, cell, "value 42")
+
+    kernel.run("await scope.aclose()")
+    kernel.choose(cell, "pool")
+    kernel.ask(cell, "turn", tab="Timeline")
+
+    sees(kernel, cell, "critical path")
+    assert [label for label, _ in kernel.buttons(cell)] == ["Focus", "Hide graph"]
+    assert "closed" in cell.text
+    kernel.until(lambda: kernel.value(PAINTERS) == [])
+
+
+def test_a_drawing_of_a_scope_follows_it_and_does_not_keep_it(kernel):
+    kernel.run("""
+        import weakref
+        class Blob: ...
+        def blob(pool: list) -> Blob: return Blob()
+        scope = await plan_of(blob).open()
+        alive = weakref.ref(scope["blob"])
+    """)
+    cell = kernel.run("scope.visualize()")
+    (state,) = kernel.inside(cell).values()
+    assert [each[0] for each in state["paints"].values()] == ["held", "done"]
+    assert "As of" in cell.html
+
+    kernel.run("await scope.aclose(); del scope")
+
+    kernel.until(lambda: [each[0] for each in state["paints"].values()] == ["released", "done"])
+    kernel.until(lambda: kernel.value("(gc.collect(), alive() is None)[1]"))
+
+
+def test_only_the_latest_drawings_stay_widgets(kernel):
+    cell = kernel.run("""
+        from sdax_hamilton._notebook.widget import painter
+        usual, painter._MOST_RESTING = painter._MOST_RESTING, 2
+        display(*(plan.visualize() for _ in range(3)), plan.visualize().copy())
+    """)
+    kernel.run("painter._MOST_RESTING = usual")
+
+    assert len(cell.models) == 2
+    assert cell.html.count("data:image/svg+xml") == 4
 
 
 def test_a_release_that_fails_under_a_click_is_shown_in_the_widget(kernel):
@@ -148,8 +196,7 @@ def test_a_block_can_only_be_aborted(kernel):
 
     sees(kernel, cell, "in use by an async with block")
     kernel.button(cell, "Abort")
-    buttons = [s for s in kernel.inside(cell).values() if s["_model_name"] == "ButtonModel"]
-    assert [button["description"] for button in buttons if not button["disabled"]] == ["Abort"]
+    assert [label for label, _ in kernel.buttons(cell)] == ["Abort", "Hide graph"]
     kernel.interrupt(cell)
     kernel.finish(cell)
 
@@ -198,7 +245,7 @@ def test_a_loop_of_runs_shares_one_display(kernel):
     assert all(b - a > timedelta(seconds=1) for a, b in zip(times, times[30:], strict=False))
 
 
-def test_a_display_that_passes_to_another_plan_lists_that_ones_resources(kernel):
+def test_a_display_that_passes_to_another_plan_draws_that_one(kernel):
     cell = kernel.run("""
         for outputs in ["answer"], ["session"], ["pool", "session"]:
             names = {"delay": 0} if "answer" in outputs else {}
@@ -207,10 +254,10 @@ def test_a_display_that_passes_to_another_plan_lists_that_ones_resources(kernel)
         scope = await Driver(pool).prepare(["pool"]).open()
     """)
 
-    states = kernel.inside(cell, position=2).values()
-    (listed,) = (state for state in states if state["_model_name"] == "DropdownModel")
+    (state,) = kernel.inside(cell, position=2).values()
+    kernel.until(lambda: "boxes" in state["scene"])
     assert len(cell.outputs) == 3
-    assert listed["_options_labels"] == ["Choose a resource…", "pool"]
+    assert [box["title"] for box in state["scene"]["boxes"].values()] == ["pool"]
 
 
 def test_a_drill_draws_no_table(kernel):
@@ -306,7 +353,7 @@ def test_the_one_run_that_hangs_among_many_gets_a_table(kernel):
     """)
 
     def is_shown():
-        live = [n for n, output in enumerate(cell.outputs) if WIDGET in output]
+        live = range(len(cell.models))
         return any("stuck running" in words(kernel.shown(cell, position)) for position in live)
 
     kernel.until(is_shown)
@@ -315,19 +362,20 @@ def test_the_one_run_that_hangs_among_many_gets_a_table(kernel):
     kernel.finish(cell)
 
 
-def test_the_spare_copy_follows_a_long_run(kernel):
+def test_the_static_copy_follows_a_long_run(kernel):
     cell = kernel.start("""
         from sdax_hamilton._notebook.widget import inspector
-        usual, inspector._SPARE_PAUSE = inspector._SPARE_PAUSE, 0
+        usual, inspector._COPY_PAUSE = inspector._COPY_PAUSE, 0
         try:
             await plan.open(inputs={"delay": 600})
         finally:
-            inspector._SPARE_PAUSE = usual
+            inspector._COPY_PAUSE = usual
     """)
 
-    kernel.until(lambda: cell.bundles[1:] and "2 of 3 nodes done" in cell.bundles[1]["text/html"])
+    kernel.until(lambda: "2 of 3 nodes done" in cell.html)
+    assert "as of" in cell.html
     kernel.interrupt(cell)
-    assert kernel.finish(cell).bundles[1]["text/html"] == ""
+    assert kernel.finish(cell).bundles[0] == {"text/plain": "", "text/html": ""}
 
 
 def test_many_open_scopes_get_a_few_displays_and_a_count(kernel):
@@ -360,7 +408,7 @@ def test_runs_in_the_background_or_in_a_node_draw_nothing(kernel):
 
 def test_closed_scopes_leave_no_value_widget_or_thread(kernel):
     kernel.run("""
-        import threading, weakref
+        import weakref
         class Blob: ...
         blobs = weakref.WeakSet()
 
@@ -378,8 +426,7 @@ def test_closed_scopes_leave_no_value_widget_or_thread(kernel):
     kernel.run("for _ in range(1000): await (await blob_plan.open()).aclose()")
 
     assert kernel.widgets == {}
-    painters = "[t.name for t in threading.enumerate() if t.name.startswith('sdax')]"
-    kernel.until(lambda: kernel.value(painters) == [])
+    kernel.until(lambda: kernel.value(PAINTERS) == [])
     assert kernel.value("(gc.collect(), len(blobs))[1]") == 0
 
 
@@ -410,18 +457,16 @@ def test_hostile_text_stays_text(kernel):
         scope = await plan_of(mute, loud).open()
     """)
 
-    for index, text in (1, "value &lt;script&gt;alert"), (2, "repr() raised ValueError"):
-        kernel.set(cell, "Dropdown", index=index)
+    for name, text in ("loud", "value &lt;script&gt;al"), ("<script>mute", "repr() raised Value"):
+        kernel.choose(cell, name)
         kernel.click(cell, "Show value")
         sees(kernel, cell, text)
         assert "<script" not in kernel.shown(cell)
         assert len(kernel.shown(cell)) < 50_000
-    for tab, text in (GRAPH, "data:image/svg"), (TIMELINE, "critical path"):
-        kernel.set(cell, "Tab", selected_index=tab)
-        kernel.until(lambda text=text: text in kernel.shown(cell))
+    kernel.ask(cell, "turn", tab="Timeline")
+    sees(kernel, cell, "critical path")
     kernel.click(cell, "Close")
-    kernel.until(lambda: cell.is_static)
-    assert "Not released" in cell.html
+    kernel.until(lambda: "Not released" in cell.html and "data:image/svg" in cell.html)
     assert "<script" not in cell.html
     assert len(cell.html) < 100_000
 
