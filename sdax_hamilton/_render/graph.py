@@ -1,6 +1,8 @@
 """Draws a plan, or a run of it."""
 
+import inspect
 import os
+import weakref
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,10 +36,24 @@ def draw(
     picture = viewpoint.picture(selection)
     progress = None if history is None and states is None else Progress(history, states or {})
     drawing = dot.write(picture, progress.captions(picture) if progress else None)
-    drawing.subject = Subject(selection, viewpoint, progress, values)
+    drawing.subject = Subject(selection, viewpoint, progress, _weakly(values))
     if path is not None:
         _save(drawing, Path(path))
     return drawing
+
+
+def _weakly(values: Callable[[str], Any] | None) -> Callable[[str], Any] | None:
+    """A drawing that a notebook keeps must not keep a scope or a workspace alive."""
+    if not inspect.ismethod(values):
+        return values
+    method = weakref.WeakMethod(values)
+
+    def value_of(name: str) -> Any:
+        if (alive := method()) is None:
+            raise KeyError(name)
+        return alive(name)
+
+    return value_of
 
 
 def _save(drawing: Drawing, path: Path) -> None:

@@ -59,7 +59,7 @@ import asyncio, contextlib, os, sqlite3, subprocess, sys, time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
-def wait_for(name):
+def _wait_for(name):
     Path("waiting").touch()
     while not os.path.exists(name):
         time.sleep(0.01)
@@ -77,7 +77,7 @@ def order(db: sqlite3.Connection) -> int:
     return 1
 
 def checked(order: int) -> int:
-    wait_for("go")
+    _wait_for("go")
     return order
 
 def mailed(checked: int) -> None:
@@ -386,7 +386,7 @@ def test_a_click_counts_when_it_is_made(lab):
     blocking = {
         "await Driver(shop).execute(['checked'])": "Cancel",
         "Driver(shop).execute_sync(['mailed'])": "Cancel",
-        "async with Driver(shop).open(['order']): shop.wait_for('go')": "Abort",
+        "async with Driver(shop).open(['order']): shop._wait_for('go')": "Abort",
     }
     committing = "scope = await Driver(shop).open(['order', 'helper'])"
     lab.write("clicks.ipynb", IMPORT_SHOP, *blocking, committing)

@@ -115,6 +115,7 @@ def test_an_explorer_in_use_stays_after_its_run_and_holds_no_value(kernel):
     kernel.ask(cell, "turn", tab="Timeline")
 
     sees(kernel, cell, "critical path")
+    kernel.button(cell, "Focus")
     assert [label for label, _ in kernel.buttons(cell)] == ["Focus", "Hide graph"]
     assert "closed" in cell.text
     kernel.until(lambda: kernel.value(PAINTERS) == [])
@@ -254,7 +255,7 @@ def test_a_display_that_passes_to_another_plan_draws_that_one(kernel):
         scope = await Driver(pool).prepare(["pool"]).open()
     """)
 
-    (state,) = kernel.inside(cell, position=2).values()
+    (state,) = kernel.inside(cell).values()
     kernel.until(lambda: "boxes" in state["scene"])
     assert len(cell.outputs) == 3
     assert [box["title"] for box in state["scene"]["boxes"].values()] == ["pool"]

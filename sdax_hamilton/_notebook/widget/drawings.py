@@ -1,10 +1,7 @@
 """Shows what `visualize` returns in the explorer."""
 
 import asyncio
-import inspect
 import time
-import weakref
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +23,6 @@ class DrawingExplorer(Explorer):
     """A scope's drawing follows that scope. A workspace's stays as it was, and says so."""
 
     def __init__(self, drawing: Drawing, subject: Subject, painter: Painter) -> None:
-        subject = replace(subject, values=_weakly(subject.values))
         with suppress(RuntimeError):
             subject = replace(subject, loop=asyncio.get_running_loop())
         # The drawing itself is laid out, since the user may have added to it.
@@ -65,17 +61,3 @@ def show(drawing: Drawing, painter: Painter) -> None:
         publish_display_data(drawing._repr_mimebundle_())  # type: ignore[no-untyped-call]
     else:
         painter.add(DrawingOutput(drawing, drawing.subject, painter))
-
-
-def _weakly(values: Callable[[str], Any] | None) -> Callable[[str], Any] | None:
-    """A drawing that is left in a cell must not keep a scope or a workspace alive."""
-    if not inspect.ismethod(values):
-        return values
-    method = weakref.WeakMethod(values)
-
-    def value_of(name: str) -> Any:
-        if (alive := method()) is None:
-            raise KeyError(name)
-        return alive(name)
-
-    return value_of
