@@ -101,7 +101,7 @@ class CellOutput:
             self._repaint()
 
         made = self.make(
-            ipywidgets.Button, css=css, description=label, tooltip=tooltip or None, disabled=True
+            ipywidgets.Button, css=css, description=label, tooltip=tooltip, disabled=True
         )
         made.on_click(click)
         if is_urgent:

@@ -15,6 +15,7 @@ from sdax_hamilton._notebook.widget.buttons import Button, button
 from sdax_hamilton._notebook.widget.waiting import waiting_for
 from sdax_hamilton._plain_text import one_line
 from sdax_hamilton._render.attempts import attempts_html
+from sdax_hamilton._render.cache_use import cache_words, reasons
 from sdax_hamilton._render.drawing import Subject
 from sdax_hamilton._render.labels import shortened
 from sdax_hamilton._render.paints import Progress
@@ -152,6 +153,10 @@ def _doings(progress: Progress, name: str) -> tuple[str, str]:
         if resource := history.resources.get(name):
             record = f"has_value={resource.has_value}, is_valid={resource.is_valid}"
             sections["record"] = span(MONO, _whole(f"{record}, error={resource.reason}"))
+        calls = history.nodes[name]
+        sections["cache"] = joined(
+            div("", _whole(each)) for each in (cache_words([calls]), *reasons(calls)) if each
+        )
         sections["attempts"] = attempts_html(history, name, now)
     if name in progress.states:
         word, reason = progress.states[name]

@@ -18,7 +18,7 @@ def waiting_for(history: History, name: str) -> str:
         late = [
             s
             for s in sources
-            if s in history.nodes and history.nodes[s].state not in ("done", "kept")
+            if s in history.nodes and history.nodes[s].state not in ("done", "cached", "kept")
         ]
         return names(selection.nodes[source].label for source in late)
     if state != "held":

@@ -29,7 +29,9 @@ export class Camera {
 
   get showsAll() {
     const { seen, extent } = this;
-    return seen.x0 <= extent.x0 && seen.y0 <= extent.y0 && seen.x1 >= extent.x1 && seen.y1 >= extent.y1;
+    return (
+      seen.x0 <= extent.x0 && seen.y0 <= extent.y0 && seen.x1 >= extent.x1 && seen.y1 >= extent.y1
+    );
   }
 
   get #fitting() {
@@ -56,7 +58,8 @@ export class Camera {
   /** Bring the place into view, moving only if it is not there already, or cannot be read. */
   reveal(place) {
     const { seen } = this;
-    const isSeen = place.x0 > seen.x0 && place.x1 < seen.x1 && place.y0 > seen.y0 && place.y1 < seen.y1;
+    const isSeen =
+      place.x0 > seen.x0 && place.x1 < seen.x1 && place.y0 > seen.y0 && place.y1 < seen.y1;
     if (this.scale < 0.7 * READABLE) this.centre(place, READABLE);
     else if (!isSeen) this.centre(place, this.scale);
   }

@@ -26,15 +26,22 @@ class Explorer {
     this.pages = new Pages(kernel);
     const dismiss = button("×", () => this.choose(null), { "aria-label": "Hide the details" });
     const top = part("panel-top", this.nodeButtons.root, dismiss);
-    this.panel = element("aside", { class: "sdax-panel", hidden: "" }, part("inside", top, this.#about));
+    this.panel = element(
+      "aside",
+      { class: "sdax-panel", hidden: "" },
+      part("inside", top, this.#about),
+    );
     this.root = element(
       "div",
-      // The last stops JupyterLab from taking a key for one of its own commands.
-      { class: "sdax-explorer", tabindex: -1, "data-lm-suppress-shortcuts": "true" },
+      { class: "sdax-explorer", tabindex: -1 },
       part("top", this.#title, this.buttons.root),
       this.#notice,
       part("body", part("views", this.graph.root, this.pages.root), this.panel),
     );
+    // JupyterLab takes a key for its own commands, unless the focused element itself has this.
+    this.root.addEventListener("focusin", ({ target }) => {
+      target.dataset.lmSuppressShortcuts = "true";
+    });
     this.root.addEventListener("click", (event) => this.#click(event));
     this.root.addEventListener("keydown", (event) => this.#key(event));
   }

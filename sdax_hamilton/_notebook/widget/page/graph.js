@@ -25,6 +25,10 @@ export class Graph {
     );
     const tools = part("tools", this.search.root, this.buttons.root, zoom);
     this.root = part("graph-pane", tools, this.stage.root, this.#legend);
+    // The kernel then keeps the explorer after its run has ended, as it does once a node is chosen.
+    for (const each of [this.stage.root, this.search.root, zoom]) {
+      each.addEventListener("focusin", () => kernel.tell("look"), { once: true });
+    }
   }
 
   show(described, paints) {

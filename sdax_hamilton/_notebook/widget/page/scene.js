@@ -111,7 +111,13 @@ function placed(group) {
   const shapes = [...group.querySelectorAll("path, polygon, ellipse")];
   if (!shapes.length) return null;
   const colour = shapes[0].getAttribute("stroke");
-  return { id: group.id, root: rebuilt(group)[0], colour, mark: "", ...around(shapes.flatMap(spots)) };
+  return {
+    id: group.id,
+    root: rebuilt(group)[0],
+    colour,
+    mark: "",
+    ...around(shapes.flatMap(spots)),
+  };
 }
 
 function spots(shape) {

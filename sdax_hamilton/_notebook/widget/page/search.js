@@ -27,7 +27,9 @@ export class Search {
   run() {
     this.#matches = this.stage.scene.search(this.input.value);
     this.#index = -1;
-    this.#list.replaceChildren(...this.#matches.slice(0, MOST_LISTED).map((_, at) => this.#option(at)));
+    this.#list.replaceChildren(
+      ...this.#matches.slice(0, MOST_LISTED).map((_, at) => this.#option(at)),
+    );
     this.#showCount();
     this.stage.redraw();
   }
@@ -56,7 +58,8 @@ export class Search {
 
   #key(event) {
     const { key, shiftKey } = event;
-    if (key === "ArrowUp" || (key === "Enter" && shiftKey)) this.#goTo(Math.max(this.#index, 0) - 1);
+    if (key === "ArrowUp" || (key === "Enter" && shiftKey))
+      this.#goTo(Math.max(this.#index, 0) - 1);
     else if (key === "ArrowDown" || key === "Enter") this.#goTo(this.#index + 1);
     else if (key === "Escape") {
       this.input.value = "";

@@ -14,12 +14,22 @@ export function sketch(canvas, scene, { x, y, scale, width, height }, { isDetail
   canvas.height = height * density;
   const pen = canvas.getContext("2d");
   pen.setTransform(scale * density, 0, 0, scale * density, x * density, y * density);
-  const seen = { x0: -x / scale, y0: -y / scale, x1: (width - x) / scale, y1: (height - y) / scale };
+  const seen = {
+    x0: -x / scale,
+    y0: -y / scale,
+    x1: (width - x) / scale,
+    y1: (height - y) / scale,
+  };
   const inView = (items) => [...items].filter((item) => overlap(item, seen));
   const fill = (item, colour, alpha, pixels) => {
     const grown = Math.max(pixels / scale - Math.min(item.x1 - item.x0, item.y1 - item.y0), 0) / 2;
     Object.assign(pen, { fillStyle: colour, globalAlpha: alpha });
-    pen.fillRect(item.x0 - grown, item.y0 - grown, item.x1 - item.x0 + 2 * grown, item.y1 - item.y0 + 2 * grown);
+    pen.fillRect(
+      item.x0 - grown,
+      item.y0 - grown,
+      item.x1 - item.x0 + 2 * grown,
+      item.y1 - item.y0 + 2 * grown,
+    );
   };
   for (const frame of inView(scene.frames)) fill(frame, frame.colour, 0.12, 1);
   pen.lineWidth = 0.7 / scale;
@@ -29,7 +39,8 @@ export function sketch(canvas, scene, { x, y, scale, width, height }, { isDetail
     pen.stroke(arrow.path);
   }
   const boxes = inView(scene.boxes.values());
-  for (const box of boxes) fill(box, box.colour, box.mark === "aside" || scene.found ? 0.22 : 0.75, 1);
+  for (const box of boxes)
+    fill(box, box.colour, box.mark === "aside" || scene.found ? 0.22 : 0.75, 1);
   const wanted = boxes.filter((box) => box === scene.chosen || scene.found?.has(box));
   for (const box of wanted) fill(box, FOUND, 1, 4);
   pen.globalAlpha = 1;
@@ -46,7 +57,11 @@ function label(pen, scale, items) {
   pen.scale(1 / scale, 1 / scale);
   const taken = [];
   for (const { title = "", x0, x1, y0 } of items) {
-    const [x, y, half] = [((x0 + x1) / 2) * scale, y0 * scale - 4, pen.measureText(title).width / 2];
+    const [x, y, half] = [
+      ((x0 + x1) / 2) * scale,
+      y0 * scale - 4,
+      pen.measureText(title).width / 2,
+    ];
     const place = { x0: x - half, x1: x + half, y0: y - 12, y1: y };
     if (taken.some((other) => overlap(place, other))) continue;
     taken.push(place);

@@ -17,14 +17,22 @@ export class Stage {
   #world = svgElement("g");
   #svg = svgElement("svg", {}, this.#world);
   #afar = element("canvas", { class: "sdax-afar" });
-  #map = element("canvas", { class: "sdax-map", title: "The whole graph. Click or drag to go there." });
+  #map = element("canvas", {
+    class: "sdax-map",
+    title: "The whole graph. Click or drag to go there.",
+  });
   #mapView = null;
   #isDue = false;
   #drag = null;
 
   constructor({ onChoose, onFold }) {
     Object.assign(this, { onChoose, onFold });
-    const attributes = { class: "sdax-stage", tabindex: 0, role: "application", "aria-label": HELP };
+    const attributes = {
+      class: "sdax-stage",
+      tabindex: 0,
+      role: "application",
+      "aria-label": HELP,
+    };
     this.root = element("div", attributes, this.#svg, this.#afar, this.#map);
     this.root.addEventListener("pointerdown", (event) => this.#grab(event));
     this.root.addEventListener("pointermove", (event) => this.#move(event));
@@ -96,7 +104,10 @@ export class Stage {
       if (isSeen !== Boolean(item.isSeen)) item.root.style.display = isSeen ? "" : "none";
       item.isSeen = isSeen;
     }
-    this.#world.setAttribute("transform", `translate(${camera.x} ${camera.y}) scale(${camera.scale})`);
+    this.#world.setAttribute(
+      "transform",
+      `translate(${camera.x} ${camera.y}) scale(${camera.scale})`,
+    );
   }
 
   #drawMap() {
