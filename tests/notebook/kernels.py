@@ -1,12 +1,12 @@
 """A real kernel, driven as a front end would drive it."""
 
 import ast
+import itertools
 import os
 import queue
 import sys
 import textwrap
 import time
-import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -110,6 +110,7 @@ class Kernel:
         self.updates = []
         self._details = {}
         self._chosen = {}
+        self._numbers = itertools.count(1)
         self._cells = {}
         self._displays = {}
         self._manager = KernelManager(connection_file=str(folder / "kernel.json"))
@@ -209,7 +210,8 @@ class Kernel:
 
     def press(self, button, **more):
         model, ask = button
-        wish = {"ask": ask, "node": self._chosen.get(model), "token": uuid.uuid4().hex, **more}
+        wish = {"ask": ask, "node": self._chosen.get(model), "page": "only", **more}
+        wish["number"] = next(self._numbers)
         self._send(model, {"method": "custom", "content": wish if ask else {"event": "click"}})
 
     def click(self, cell, label):

@@ -6,7 +6,6 @@ on whichever thread it arrives, and the painter then sends whatever differs.
 
 import json
 import time
-from collections import deque
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
@@ -23,6 +22,8 @@ from sdax_hamilton._render.drawing import Subject
 _PAGE = {each.name: each.read_text("utf-8") for each in (files(__package__) / "page").iterdir()}
 _MODULES = {name: text for name, text in _PAGE.items() if name.endswith(".js")}
 _LONGEST_PAUSE = 60
+_HEARTBEAT = 3
+"""Seconds. A page is not told that its kernel has crashed, but notices when the time stops."""
 
 
 class _Widget(anywidget.AnyWidget):
@@ -35,8 +36,9 @@ class _Widget(anywidget.AnyWidget):
     scene: Any = traitlets.Dict().tag(sync=True)
     paints: Any = traitlets.Dict().tag(sync=True)
     page: Any = traitlets.Dict().tag(sync=True)
-    heard: Any = traitlets.List().tag(sync=True)
-    """The tokens of the last few messages, by which the page knows that it has its answer."""
+    heard: Any = traitlets.Dict().tag(sync=True)
+    """For each page, the number of its last message. So a page knows that it has its answer."""
+    is_live = traitlets.Bool().tag(sync=True)
     as_of = traitlets.Unicode().tag(sync=True)
 
 
@@ -45,8 +47,8 @@ class Explorer(View):
 
     def __init__(self, subject: Subject, graph: GraphPane, painter: Painter) -> None:
         self._painter = painter
-        self._heard: deque[str] = deque(maxlen=16)
-        self._pages_seen = 0
+        self._heard: dict[str, int] = {}
+        self._beaten_at = time.monotonic()
         self._was_explored = False
         self._details: object = None
         self.follow(subject, graph)
@@ -64,24 +66,26 @@ class Explorer(View):
     @property
     def is_in_use(self) -> bool:
         """Whether someone is exploring it, or has reloaded the page, which then ignores updates."""
-        return self._was_explored or self._pages_seen > 1
+        return self._was_explored or len(self._heard) > 1
 
     def wake(self) -> None:
         """Have it painted now."""
         self._painter.wake(self)
 
     def hear(self, message: Mapping[str, Any]) -> None:
-        """Take a message from the page."""
-        if message["token"] not in self._heard:
+        """Take a message from a page. Each may arrive twice: at once, and then in its turn."""
+        if message["number"] > self._heard.get(message["page"], 0):
             self.panel.choose(message["node"])
             self._answer(message)
-            self._heard.append(message["token"])
+            self._heard[message["page"]] = message["number"]
             self.wake()
 
     def paint(self) -> int:
         # Asked first, so that the paint before a rest is of a run that had already ended.
         is_live = self._is_live()
-        messages = self._send_changes() if self._is_due() else 0
+        traits = self._traits() if self._is_due() else {}
+        messages = self._paint_details() if traits else 0
+        messages += self._send({**traits, "is_live": is_live})
         self.is_resting = not (is_live or self.graph.is_busy)
         return messages
 
@@ -93,28 +97,29 @@ class Explorer(View):
         self.widget.layout.close()
         self.widget.close()
 
-    def _send_changes(self) -> int:
-        heard = list(self._heard)
-        messages = self._paint_details()
+    def _traits(self) -> dict[str, Any]:
+        heard = self._heard.copy()
         scene, paints = self.graph.show(self._progress)
         heading = {**self._heading(), "tools": self.graph.buttons(self.panel.name)}
         heading["notice"] = heading.get("notice") or self.graph.notice
-        traits = {"heading": heading, "scene": scene, "paints": paints, "page": self._page()}
-        changed = {
-            name: new
-            for name, new in {**traits, "heard": heard}.items()
-            if getattr(self.widget, name) != new
-        }
-        if changed:
-            with self.widget.hold_sync():
-                for name, new in {**changed, "as_of": time.strftime("%H:%M:%S")}.items():
-                    setattr(self.widget, name, new)
-        return messages + bool(changed)
+        page = self._page()
+        return {"heading": heading, "scene": scene, "paints": paints, "page": page, "heard": heard}
+
+    def _send(self, traits: dict[str, Any]) -> bool:
+        """Send those that differ, in one message, with the time."""
+        changed = {name: new for name, new in traits.items() if getattr(self.widget, name) != new}
+        now = time.monotonic()
+        if not (changed or (traits["is_live"] and now - self._beaten_at > _HEARTBEAT)):
+            return False
+        self._beaten_at = now
+        with self.widget.hold_sync():
+            for name, new in {**changed, "as_of": time.strftime("%H:%M:%S")}.items():
+                setattr(self.widget, name, new)
+        return True
 
     def _answer(self, message: Mapping[str, Any]) -> None:
         ask = message["ask"]
         if ask == "hello":
-            self._pages_seen += 1
             return
         self._was_explored = True
         if ask == "value":
@@ -131,7 +136,7 @@ class Explorer(View):
         """Differs whenever there is something new to show."""
         history = self._progress.history if self._progress else None
         layout = self.graph.is_busy, self.graph.is_ready
-        return history and history.version, list(self._heard), self.panel.value, *layout
+        return history and history.version, self._heard.copy(), self.panel.value, *layout
 
     def _is_due(self) -> bool:
         """Whether to redraw: at once after a change, else ever more rarely, for the timers."""
@@ -146,7 +151,7 @@ class Explorer(View):
     def _paint_details(self) -> int:
         details = self.panel.details(self._node_buttons())
         # It is sent again after each message, which may have come from a page that lacks it.
-        if (sent := (details, list(self._heard))) == self._details:
+        if (sent := (details, self._heard.copy())) == self._details:
             return 0
         self._details = sent
         if details:

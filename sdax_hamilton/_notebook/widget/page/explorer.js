@@ -7,9 +7,6 @@ import { Kernel } from "./kernel.js";
 import { showHtml } from "./markup.js";
 import { Pages } from "./pages.js";
 
-const DEAF = "This kernel takes no click while a cell runs. The stop button still works.";
-const BUSY = "Sent. The kernel will take it as soon as it is free.";
-
 class Explorer {
   #title = part("heading");
   #notice = element("div", { class: "sdax-notice", role: "status" });
@@ -68,11 +65,9 @@ class Explorer {
     this.buttons.show(buttons);
     this.graph.buttons.show(tools);
     this.nodeButtons.show(this.#details.buttons);
-    let words = notice;
-    if (kernel.isSlow) words = kernel.awaited === "hello" ? DEAF : BUSY;
-    if (kernel.isGone) words = `No longer live: the kernel has gone. As of ${model.get("as_of")}.`;
+    const words = kernel.trouble || notice;
     if (this.#notice.textContent !== words) this.#notice.textContent = words;
-    this.root.classList.toggle("sdax-gone", kernel.isGone);
+    this.root.classList.toggle("sdax-gone", kernel.isOutOfDate);
   }
 
   showScene() {
@@ -116,7 +111,8 @@ export function render({ model, el }) {
     "change:paints": () => explorer.graph.paint(model.get("paints")),
     "change:page": () => explorer.showPage(),
     "change:heading": () => explorer.showControls(),
-    "change:heard": () => explorer.kernel.noteAnswers(),
+    "change:heard": () => explorer.kernel.noteNews(),
+    "change:as_of": () => explorer.kernel.noteNews(),
     "msg:custom": (details) => explorer.showDetails(details),
   };
   for (const [event, handler] of Object.entries(handlers)) model.on(event, handler);
@@ -125,6 +121,7 @@ export function render({ model, el }) {
   explorer.showScene();
   explorer.showPage();
   explorer.kernel.press("hello");
+  explorer.kernel.noteNews();
   return () => {
     for (const [event, handler] of Object.entries(handlers)) model.off(event, handler);
     watcher.disconnect();

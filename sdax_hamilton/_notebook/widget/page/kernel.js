@@ -1,15 +1,21 @@
 // What the page says to the kernel, and whether it is being heard.
 
 const PATIENCE_MS = 700;
+/** While a run is live, the kernel sends the time every three seconds or so. */
+const SILENCE_MS = 8000;
 
 export class Kernel {
   /** What was last pressed, until the kernel has answered it. */
   awaited = null;
-  isSlow = false;
   /** The chosen node's key. It goes with each message, so a press never acts on another. */
   node = null;
-  #token = null;
-  #timer = 0;
+  #page = Math.random().toString(36).slice(2);
+  #sent = 0;
+  #pressed = 0;
+  #isSlow = false;
+  #isSilent = false;
+  #slowTimer = 0;
+  #silenceTimer = 0;
 
   constructor(model, host, onChange) {
     this.model = model;
@@ -17,7 +23,7 @@ export class Kernel {
     this.onChange = onChange;
   }
 
-  /** ipywidgets puts this class on a view whose kernel has died or been restarted. */
+  /** ipywidgets puts this class on a view whose kernel was restarted, but not if it crashed. */
   get isGone() {
     return this.host.classList.contains("jupyter-widgets-disconnected");
   }
@@ -26,29 +32,51 @@ export class Kernel {
     return !this.isGone && this.awaited === null;
   }
 
+  get isOutOfDate() {
+    return this.isGone || this.#isSilent;
+  }
+
+  /** What the user should know of the connection, if anything. */
+  get trouble() {
+    const asOf = `This is as of ${this.model.get("as_of")}.`;
+    if (this.isGone) return `No longer live: the kernel has gone. ${asOf}`;
+    if (this.#isSilent) return `No longer live: the kernel has died or is stuck. ${asOf}`;
+    if (!this.#isSlow) return "";
+    if (this.awaited !== "hello") return "Sent. The kernel will take it as soon as it is free.";
+    return "This kernel takes no click while a cell runs. The stop button still works.";
+  }
+
   tell(ask, extra = {}) {
-    const token = Math.random().toString(36).slice(2);
-    if (!this.isGone) this.model.send({ ask, node: this.node, token, ...extra });
-    return token;
+    if (this.isGone) return;
+    this.#sent += 1;
+    this.model.send({ ask, node: this.node, page: this.#page, number: this.#sent, ...extra });
   }
 
   /** Tell the kernel, and disable every button until it has answered. */
   press(ask, extra) {
-    this.#token = this.tell(ask, extra);
+    this.tell(ask, extra);
+    this.#pressed = this.#sent;
     this.awaited = ask;
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => {
-      this.isSlow = this.awaited !== null;
+    clearTimeout(this.#slowTimer);
+    this.#slowTimer = setTimeout(() => {
+      this.#isSlow = this.awaited !== null;
       this.onChange();
     }, PATIENCE_MS);
     this.onChange();
   }
 
-  noteAnswers() {
-    if (this.model.get("heard").includes(this.#token)) {
+  /** Something has come from the kernel. */
+  noteNews() {
+    if (this.model.get("heard")[this.#page] >= this.#pressed) {
       this.awaited = null;
-      this.isSlow = false;
+      this.#isSlow = false;
     }
+    this.#isSilent = false;
+    clearTimeout(this.#silenceTimer);
+    this.#silenceTimer = setTimeout(() => {
+      this.#isSilent = this.model.get("is_live");
+      this.onChange();
+    }, SILENCE_MS);
     this.onChange();
   }
 }
