@@ -87,13 +87,17 @@ def mailed(checked: int) -> None:
 def helper() -> Iterator[int]:
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
         Path("pid").write_text(str(child.pid))
-        yield child.pid
-        child.kill()
+        try:
+            yield child.pid
+        finally:
+            child.kill()
 
 @contextlib.asynccontextmanager
 async def stuck(helper: int) -> AsyncIterator[int]:
-    yield 1
-    await asyncio.Future()
+    try:
+        yield 1
+    finally:
+        await asyncio.Future()
 """
 
 
@@ -386,7 +390,7 @@ def test_a_click_counts_when_it_is_made(lab):
         "Driver(shop).execute_sync(['mailed'])": "Cancel",
         "async with Driver(shop).open(['order']): shop._wait_for('go')": "Abort",
     }
-    committing = "scope = await Driver(shop).open(['order', 'helper'])"
+    committing = "scope = await Driver(shop).open(['order', 'stuck'])"
     lab.write("clicks.ipynb", IMPORT_SHOP, *blocking, committing)
 
     def orders():
@@ -411,7 +415,10 @@ def test_a_click_counts_when_it_is_made(lab):
         row(outputs, "db").click()
         press(outputs, "Release this")
         expect(row(outputs, "db")).to_contain_text("released as a success")
+        press(outputs, "Abort")
+        expect(row(outputs, "stuck")).to_contain_text("releasing for")
         assert psutil.pid_exists(helper)
-        press(outputs, "Close")
-        expect(row(outputs, "helper")).to_contain_text("released")
+        press(outputs, "Give up")
+        expect(outputs.locator(".sdax-page")).to_contain_text(re.compile("Not released: +stuck"))
+        expect(box(outputs, "helper")).to_contain_text("released on")
         assert (orders(), psutil.pid_exists(helper)) == (1, False)

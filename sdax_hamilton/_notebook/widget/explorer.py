@@ -13,6 +13,7 @@ from typing import Any
 import anywidget
 import traitlets
 
+from sdax_hamilton._notebook.kernel.ipykernel_internals import hear_at_once
 from sdax_hamilton._notebook.widget.buttons import Button
 from sdax_hamilton._notebook.widget.graph_pane import GraphPane
 from sdax_hamilton._notebook.widget.painter import Painter, View
@@ -54,6 +55,7 @@ class Explorer(View):
         self.follow(subject, graph)
         self.widget = _Widget()
         self.widget.on_msg(lambda _widget, message, _buffers: self.hear(message))
+        hear_at_once(self.widget.comm, self._hear_data)
 
     def follow(self, subject: Subject, graph: GraphPane) -> None:
         """Show something else."""
@@ -116,6 +118,10 @@ class Explorer(View):
             for name, new in {**changed, "as_of": time.strftime("%H:%M:%S")}.items():
                 setattr(self.widget, name, new)
         return True
+
+    def _hear_data(self, data: Mapping[str, Any]) -> None:
+        if data.get("method") == "custom":
+            self.hear(data["content"])
 
     def _answer(self, message: Mapping[str, Any]) -> None:
         ask = message["ask"]

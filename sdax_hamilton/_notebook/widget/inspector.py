@@ -18,6 +18,7 @@ from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._render.drawing import Subject, image_html
 from sdax_hamilton._render.failures import failures_html
 from sdax_hamilton._render.paints import Progress
+from sdax_hamilton._render.states import SLOW
 from sdax_hamilton._render.style import RULE, collapsible, panel
 from sdax_hamilton._render.table import NOT_RECORDED, table_html, table_text
 from sdax_hamilton._render.timeline import timeline
@@ -90,8 +91,7 @@ class Inspector(Explorer, Display):
     def _answer(self, message: Mapping[str, Any]) -> None:
         ask = message["ask"]
         if ask in get_args(Command):
-            names = {"release": self.panel.name}
-            self.watch.act(ask, names.get(ask))
+            self.watch.act(ask, self.panel.name if ask == "release" else None)
             return
         if ask == "turn" and message["tab"] in _TABS:
             self._tab = message["tab"]
@@ -127,11 +127,19 @@ class Inspector(Explorer, Display):
     def _buttons(self) -> list[Button]:
         watch = self.watch
         stop = "Cancel" if watch.history.phase in ("pending", "running") else "Abort"
+        tip = "Cancel the releases under way, count them as failed, and let those beneath go"
+        give_up = [button("give up", "Give up", tip, watch.may("give up"))]
         return [
+            *(give_up if self._has_slow_release() else []),
             button("step", "Step", "Release the next resource, as a success", self._may("step")),
             button("close", "Close", "End as a success: shutdowns commit", self._may("close")),
             button("abort", stop, "End as a cancellation: they roll back", watch.may("abort")),
         ]
+
+    def _has_slow_release(self) -> bool:
+        spans = (each.latest("releasing") for each in self.watch.history.resources.values())
+        latest = self.watch.now() - SLOW
+        return any(span and span.end is None and span.start < latest for span in spans)
 
     def _node_buttons(self) -> list[Button]:
         name = self.panel.name
