@@ -258,7 +258,7 @@ def test_a_display_that_passes_to_another_plan_draws_that_one(kernel):
     (state,) = kernel.inside(cell).values()
     kernel.until(lambda: "boxes" in state["scene"])
     assert len(cell.outputs) == 3
-    assert [box["title"] for box in state["scene"]["boxes"].values()] == ["pool"]
+    assert [box["title"] for box in state["scene"]["boxes"].values()] == ["pool", "close_pool"]
 
 
 def test_a_drill_draws_no_table(kernel):
