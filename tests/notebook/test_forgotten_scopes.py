@@ -74,7 +74,7 @@ def test_a_retyped_cell_is_told_of_the_copy_and_can_abort_it(kernel):
         r"same resources: 'pool', 'session', in old = scope from In \[\d+\]", cell.text
     )
     *_, button = (m for m, state in kernel.widgets.items() if state.get("description") == "Abort")
-    kernel.press(button)
+    kernel.press((button, None))
     kernel.until(lambda: "aborted: 'answer'" in cell.text)
     assert kernel.value("(old.closed, scope.closed, LOG)") == (True, False, ABORTED)
 
