@@ -1,6 +1,7 @@
 """What some nodes' code does to a variable, or to a value that they are given."""
 
 import inspect
+from collections import deque
 from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -9,7 +10,7 @@ from sdax_hamilton._fingerprint.bytecode import Chain, parameters_of
 from sdax_hamilton._fingerprint.contents import Variable
 from sdax_hamilton._fingerprint.installed import library_of
 from sdax_hamilton._fingerprint.reader import Reader, innermost
-from sdax_hamilton._fingerprint.uses import Effect, Use, uses_in
+from sdax_hamilton._fingerprint.uses import Effect, Use, adds, uses_in
 from sdax_hamilton._graph.model import Node
 
 _SCOPES = {"global": ("global", "member"), "variable": ("variable",), "attribute": ("attribute",)}
@@ -68,7 +69,7 @@ def _on_parameter(
         return Effect.NONE
     seen.add((code, place))
     effect = Effect.NONE
-    for use in uses_in(code).get(("variable" if place in code.co_cellvars else "local", place), ()):
+    for use in uses_in(code).get(("local", place), ()):
         effect |= _resolved(use, function, value, seen)
     return effect & ~Effect.REBINDS
 
@@ -81,7 +82,8 @@ def _resolved(use: Use, caller: FunctionType, value: object, seen: set[Any]) -> 
         called = _look_up(use.callee, caller.__globals__)
     function = innermost(called) if isinstance(called, FunctionType) else None
     if function is None or library_of(function.__globals__):
-        return use.effect
+        is_container = isinstance(value, list | dict | set | deque)
+        return Effect.CHANGES if is_container and adds(use.method) else use.effect
     return _on_parameter(function, use.parameter, value, seen)
 
 

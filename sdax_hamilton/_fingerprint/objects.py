@@ -11,6 +11,7 @@ from xxhash import xxh3_128_digest
 
 from sdax_hamilton._fingerprint.contents import Contents, attributes
 from sdax_hamilton._fingerprint.digests import Unreadable
+from sdax_hamilton._fingerprint.installed import library_of
 from sdax_hamilton._fingerprint.tables import TABLES, name_of
 
 Read = Callable[[Any], Contents | None]
@@ -35,6 +36,8 @@ def read_object(value: Any, *, is_users: bool, with_cached: bool) -> Contents:
     maker, arguments, state, members, pairs = (*reduced, None, None, None)[:5]
     if isinstance(value, set | frozenset):
         arguments = frozenset(value)
+    if is_users and state is None and not _pickles_itself(kind):
+        state = object.__getstate__(value)  # A base class, such as `Counter`, has left it out.
     is_plain = is_users or kind.__module__ in _CONTAINER_MODULES
     if type(state) is dict and all(type(name) is str for name in state):
         if "__wrapped__" in state:  # `functools.wraps` has copied these from the function.
@@ -58,6 +61,12 @@ def member_data(member: Any) -> tuple[object, ...]:
     """The value of an enum's member, and what its class's own `__new__` or `__init__` has added."""
     added = [(name, value) for name, value in vars(member).items() if not name.endswith("_")]
     return member._value_, *added
+
+
+def _pickles_itself(kind: type) -> bool:
+    """Whether the user has said what its instances consist of."""
+    methods = (getattr(kind, name) for name in ("__getstate__", "__reduce__", "__reduce_ex__"))
+    return any(type(m) is types.FunctionType and not library_of(m.__globals__) for m in methods)
 
 
 def _is_cached_property(kind: type, name: str) -> bool:

@@ -8,6 +8,7 @@ to tell who made a change that has already been found.
 import dis
 import enum
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
 from types import CodeType
@@ -75,15 +76,22 @@ _WITHOUT_RESULT = ("POP_", "JUMP", "RETURN", "END_", "RAISE", "RERAISE", "MAKE_C
 @functools.lru_cache(maxsize=4096)
 def uses_in(code: CodeType) -> Mapping[Key, list[Use]]:
     """By the code, and by what is nested in it, but for the locals of that."""
-    machine = _Machine()
-    for operation, argument in read_code(code).instructions:
-        machine.step(operation, argument)
+    machine, instructions = _Machine(), read_code(code).instructions
+    for (operation, argument), following in itertools.pairwise([*instructions, ("", None)]):
+        machine.step(operation, argument, is_discarded=following[0] == "POP_TOP")
     machine.finish()
     for nested in (each for each in code.co_consts if isinstance(each, CodeType)):
         for key, uses in uses_in(nested).items():
             if key[0] != "local":
                 machine.uses[key] += uses
+    for name in code.co_cellvars:  # It is a closure's variable only to the nested code.
+        machine.uses["local", name] += machine.uses.pop(("variable", name), ())
     return dict(machine.uses)
+
+
+def adds(method: str) -> bool:
+    """Whether a list's, a dict's or a set's method of that name changes it and gives nothing."""
+    return _BY_NAME.get(method) is Effect.CHANGES
 
 
 class _Machine:
@@ -94,7 +102,7 @@ class _Machine:
         self._constant: Any = None
         self._keywords: tuple[str, ...] = ()
 
-    def step(self, operation: str, argument: Any) -> None:
+    def step(self, operation: str, argument: Any, *, is_discarded: bool) -> None:
         verb, _, rest = operation.partition("_")
         scope = _SCOPES.get(rest.partition("_")[0])
         if scope and verb in ("LOAD", "STORE", "DELETE"):
@@ -102,7 +110,7 @@ class _Machine:
         elif operation == "LOAD_ATTR":
             (owner,) = self._pop(1)
             self._stack.append(owner and owner._replace(chain=(*owner.chain, argument)))
-            if owner and _BY_NAME.get(argument) is Effect.CHANGES and len(owner.chain) == 1:
+            if owner and adds(argument) and _is_whole(owner):
                 self._note(owner, Use(Effect.MAY_CHANGE, argument))  # Perhaps as a callback.
         elif verb in ("STORE", "DELETE") and rest in ("ATTR", "SUBSCR", "SLICE"):
             self._store(verb, rest, argument)
@@ -137,7 +145,7 @@ class _Machine:
             if operation == "CALL_KW":
                 self._keywords = self._constant
                 self._pop(1)
-            self._call(*self._pop(argument + 1))
+            self._call(is_discarded, *self._pop(argument + 1))
         else:
             self._other(operation, argument)
 
@@ -175,9 +183,11 @@ class _Machine:
         if verb == "STORE":
             self._hand_on(*self._pop(1))
 
-    def _call(self, callee: _Name | None, *arguments: _Name | None) -> None:
+    def _call(self, is_discarded: bool, callee: _Name | None, *arguments: _Name | None) -> None:
         name = callee.chain[-1] if callee else ""
         guess = _BY_NAME.get(name, _UNKNOWN)
+        if guess is Effect.CHANGES and not is_discarded:
+            guess = _UNKNOWN  # A series' `add` gives a new series, unlike a set's.
         is_method = callee is not None and len(callee.chain) > 1
         if callee and is_method:
             self._note(callee._replace(chain=callee.chain[:-1]), Use(guess, name))

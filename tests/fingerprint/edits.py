@@ -59,6 +59,8 @@ SEEN = {
     "generic": "T = typing.TypeVar('T')\nclass C(typing.Generic[T]): k = «1|2»\n"
     "def f(c: C[int]): return c.k",
     "instance": "class C: pass\nc = C()\nc.k = «1|2»\ndef f(): return c.k",
+    "attribute that pickle drops": "import collections\nclass C(collections.Counter): pass\n"
+    "c = C()\nc.k = «1|2»\ndef f(): return c.k",
     "bound method": "class C:\n  def m(self): return self.k\nc = C()\nc.k = «1|2»\nf = c.m",
     "annotation": "class C:\n  def m(self): return «1|2»\ndef f(c: list[C] | None): return c",
     "quoted annotation": "def f(c: list['C']): return c\nclass C:\n  def m(self): return «1|2»",

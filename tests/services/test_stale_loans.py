@@ -86,6 +86,16 @@ def refusal(module, scope, **config):
             "method `Log.add` changed",
         ),
         (
+            "import pandas\nT = {'a': pandas.Series([«1|2»])}\n"
+            "def base() -> object: return T['a'].add(1)",
+            "global `T` changed",
+        ),
+        (
+            "def _m(k):\n  def _g(): return k\n  return _g\n_g = _m(«1|0»)\n"
+            "def base() -> object:\n  k = 5\n  return _g(), lambda: k",
+            "variable `k` changed",
+        ),
+        (
             "K = «1|2»\ndef seed() -> int: return K\ndef base(seed: int) -> int: return seed",
             "'seed', which it was made from, has become stale",
         ),
@@ -146,7 +156,7 @@ async def test_what_the_user_changes_after_runs_that_only_read_it_is_refused(edi
             part = T[T.a > 0]
             part['b'] = 1
             LOG.append(len(K))
-            return _price(K), json.dumps(K), dict(**K), [k for k in K], T.sum(), C.k
+            return _price(K), json.dumps(K), dict(**K), [k for k in K], T.add(1), C.k
         {"@contextlib.contextmanager" * is_resource}
         def base() -> {"Iterator[object]: yield" if is_resource else "object: return"} _all()
         def report(base: object) -> int: return len(_all())
@@ -328,3 +338,11 @@ async def test_a_plan_that_has_never_lent_still_sees_an_edit_to_an_input_file(tm
         await asyncio.sleep(0.05)  # A file's time is that of the clock's last tick.
         path.write_text("edited")
         assert "a.csv" in refusal(module, scope)
+
+
+async def test_a_log_that_is_never_read_does_not_count_whatever_is_in_it():
+    source = "def base() -> int:\n  LOG.append(1)\n  return 1" + REPORT
+    async with Driver(build(source)).open(["base"]) as scope:
+        newer = build(source)
+        newer.LOG += ["some", "lines"]
+        assert refusal(newer, scope) is None
