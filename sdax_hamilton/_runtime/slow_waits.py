@@ -6,43 +6,50 @@ import logging
 import weakref
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 _log = logging.getLogger("sdax_hamilton")
 
-_TICK = 1.0
+_TICK = 0.5
 _FIRST_REPORT = 2.0
 
-Describe = Callable[[], str]
-"""Gives a sentence in which `{age}` stands for the time waited; or nothing, to log none."""
+Describe = Callable[[Any], str]
+"""Takes the wait. Gives a sentence in which `{age}` stands for its age; or nothing, to log none."""
 
 
 class SlowWaits:
-    """The waits under way on one loop."""
+    """The waits under way on one loop.
+
+    Nearly all are over before the next tick, so a wait is timed only from the tick that finds it.
+    """
 
     def __init__(self) -> None:
-        self._under_way: dict[object, tuple[Describe, float, float]] = {}
-        """Each one's words, when it began, and the age at which it is next reported."""
+        self._under_way: dict[object, Describe] = {}
+        self._found: dict[object, tuple[float, float]] = {}
+        """When each was first found, and the age at which it is next reported."""
         self._is_ticking = False
 
     def begin(self, loop: asyncio.AbstractEventLoop, wait: object, describe: Describe) -> None:
-        """Start timing, or start again."""
-        self._under_way[wait] = describe, loop.time(), _FIRST_REPORT
+        """Start timing."""
+        self._under_way[wait] = describe
         if not self._is_ticking:
             self._tick(loop)
 
     def end(self, wait: object) -> None:
         """Stop timing, if it was timed."""
-        self._under_way.pop(wait, None)
+        if self._under_way.pop(wait, None) and self._found:
+            self._found.pop(wait, None)
 
     def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
         # The items of a fan-out tend to wait alike, and get one line between them.
-        alike, oldest = Counter[str](), dict[str, float]()
-        for wait, (describe, began, due) in list(self._under_way.items()):
-            if (age := loop.time() - began) >= due:
-                self._under_way[wait] = describe, began, due * 2
-                if words := describe():
+        alike, oldest, now = Counter[str](), dict[str, float](), loop.time()
+        for wait, describe in list(self._under_way.items()):
+            began, due = self._found.setdefault(wait, (now, _FIRST_REPORT))
+            if now - began >= due:
+                self._found[wait] = began, due * 2
+                if words := describe(wait):
                     alike[words] += 1
-                    oldest.setdefault(words, age)
+                    oldest.setdefault(words, now - began)
         for words, count in alike.items():
             others = f" So are {count - 1:,} more." if count > 1 else ""
             _log.warning("%s%s", words.replace("{age}", f"{oldest[words]:.1f} s"), others)

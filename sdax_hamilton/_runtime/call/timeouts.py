@@ -27,16 +27,15 @@ async def call_within(
     timeout: float | None, kind: str, name: str, call: Function, arguments: Arguments
 ) -> Any:
     """Call, and await the result if it is a coroutine, all in the current task."""
-    started = perf_counter()
+    started, value = perf_counter(), None
     try:
         value = call(*arguments)
     finally:
-        took = perf_counter() - started
-        this_thread.inline_time.seconds += took
-    if type(value) is CoroutineType and timeout is None:
-        return await value
+        if type(value) is not CoroutineType:
+            this_thread.inline_time.seconds += perf_counter() - started
     if timeout is None:
-        return value
+        return await value if type(value) is CoroutineType else value
+    took = perf_counter() - started
     if type(value) is CoroutineType:
         deadline = _Deadline(timeout - took if took > SLICE else timeout)
         try:

@@ -87,7 +87,7 @@ async def _wait_in_line(claim: Claim, step: Step) -> None:
     run, enclosing = claim.lineage[0], runs_waiting_for_this_task()
     what = f"a turn on {listing(turn.label for turn in claim.turns)}"
 
-    def look_again() -> str:
+    def look_again(claim: Claim) -> str:
         # A keeper can become a scope left open, or start to wait for us, after we began to wait.
         if error := why_endless(claim, enclosing):
             claim.refuse(error)

@@ -58,9 +58,9 @@ class _Item(Run):
     """A small run of the body, whose resources are released as it ends."""
 
     def __init__(self, owner: "_Pass", body: Program, values: list[Any], position: int) -> None:
-        parent = self.outer = owner.parent
-        super().__init__(body, values, parent.number, parent.listeners)
-        self.item = (*parent.item, position)
+        parent = owner.parent
+        item = (*parent.item, position)
+        super().__init__(body, values, parent.number, parent.listeners, parent, item)
         self.budget = owner.shared_budget
         self._owner = owner
         self.tally = owner.tally

@@ -77,18 +77,17 @@ async def _call_in_holder(
 class Holder(Waiters):
     """Acquires, waits and releases, all in one task and one context."""
 
-    retry_after: float | None = None
-    settings: Settings | None = None
-    """The context variables that the acquisition set, for its consumers to see."""
-    _answered = _may_release = _interrupted = _has_place = False
-    _stand_in: Failure | None = None
-    """Recorded when the resource fails while it is held, until its release shows the real cause."""
-
     def __init__(self, run: Run, step: Step, handle: Handle, inner: Call) -> None:
         Waiters.__init__(self, run.loop)
         self.handle = handle
+        self.retry_after: float | None = None
+        self.settings: Settings | None = None
+        """The context variables that the acquisition set, for its consumers to see."""
         self._run = run
         self._name = step.node.name
+        self._answered = self._may_release = self._interrupted = self._has_place = False
+        self._stand_in: Failure | None = None
+        """Recorded if the resource fails while held, until its release shows the real cause."""
         self._task = spawn(self._live(step, inner), run, handle.resource.task_name)
 
     def has_answered(self) -> bool:
@@ -123,7 +122,7 @@ class Holder(Waiters):
         mark_inside(run.heir or run, holding=True)
         run.releases.enrol(self._name, self)
         before, slow = copy_context(), slow_waits(run.loop)
-        slow.begin(run.loop, self, self._describe_acquisition)
+        slow.begin(run.loop, self, Holder._describe_acquisition)
         try:
             try:
                 if step.limits and not run.stopping:  # Its place is kept until the release.
@@ -149,7 +148,7 @@ class Holder(Waiters):
             else:
                 run.releases.withdraw(self._name)
                 record._error = next(leaves(run.earlier_attempts(self._name)[-1]))
-            slow.begin(run.loop, self, self._describe_release)
+            slow.begin(run.loop, self, Holder._describe_release)
             if step.takes_turns_on or self._run.has_part(Streams):
                 await self._release_when_unused(step, found)
             else:

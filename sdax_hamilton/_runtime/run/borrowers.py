@@ -40,7 +40,7 @@ class Borrowers(dict["PlanRun", Collection[int]]):
     def log_if_slow(self, lender: "PlanRun") -> None:
         """The lender has begun to wait for them."""
 
-        def describe() -> str:
+        def describe(lender: "PlanRun") -> str:
             if not (self and (lender.stopping or self.wanted_back)):
                 slow_waits(lender.loop).end(lender)
                 return ""

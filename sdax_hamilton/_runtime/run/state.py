@@ -23,6 +23,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import Context, copy_context
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from sdax_hamilton._frames import without_our_frames
@@ -45,19 +46,30 @@ P = TypeVar("P", bound=Part)
 _PENDING, _RUNNING, _OPEN, _CLOSING, _CLOSED = RunPhase
 
 
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Run:
     """What a plan's run and a fan-out's item have in common."""
 
-    item: tuple[int, ...] = ()
-    """Its position in each enclosing fan-out."""
+    program: Program
+    values: list[Any]
+    number: int
+    listeners: list[Observer]
     outer: "Run | None" = None
     """The run that it is an item of, or that it borrows from."""
-    context: Context
+    item: tuple[int, ...] = ()
+    """Its position in each enclosing fan-out."""
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    context: Context = field(init=False)
     """The context variables of whoever started it."""
-    phase = _PENDING
-    computing = True
+    settings: dict[str, Settings] = field(default_factory=dict)
+    """The context variables that each value's node, and those before it, have set."""
+
+    phase: RunPhase = _PENDING
+    computing: bool = True
     """Until every node has finished or unwound."""
-    settled = False
+    stopping: bool = False
+    """From `CLOSING` on. It is read between any two nodes, so it is kept ready."""
+    settled: bool = False
     error: BaseException | None = None
     cancellation: BaseException | None = None
     """What the caller is to get because the run was aborted or interrupted."""
@@ -65,37 +77,34 @@ class Run:
     """What the resources get as their `error` even if the run ends well."""
     heir: "Run | None" = None
     """The run that will take over its holders, which are a workspace's."""
-    is_drill = False
+    is_drill: bool = False
     starts_after: "asyncio.Future[None] | None" = None
     """What must be done before its first node is called."""
     remarks: tuple[str, ...] = ()
     """What its report should say besides its failures."""
     must_call: str | None = None
     """A node that is called even if the cache has its result, so that a drill can break it."""
-    _is_hurried = False
+
+    failures: list[Failure] = field(default_factory=list)
+    records: dict[str, Acquisition[Any]] = field(default_factory=dict)
+    releases: ReleaseQueue = field(init=False)
+    """Only a program that has resources has one."""
+
+    _task: GuardedTask | None = None
+    _has_begun: bool = False
+    _is_hurried: bool = False
     """A cancellation or an interrupt has come, so no call may take its time to finish."""
     _finishing: tuple["asyncio.Task[None]", ...] = ()
-    _task: GuardedTask | None = None
-    _has_begun = _is_at_last_work = False
+    _is_at_last_work: bool = False
+    _segments_left: int = field(init=False)
+    _readers_left: dict[int, int] = field(init=False)
+    _parts: dict[type[Part], Part] = field(default_factory=dict)
+    _retried: dict[str, tuple[BaseException, ...]] = field(default_factory=dict)
+    _item_holdings: tuple[Holding, ...] = ()
+    _on_failure: list[Callable[[BaseException], None]] = field(default_factory=list)
 
-    def __init__(
-        self, program: Program, values: list[Any], number: int, listeners: list[Observer]
-    ) -> None:
-        self.program = program
-        self.values = values
-        self.number = number
-        self.listeners = listeners
-        self.loop = asyncio.get_running_loop()
-        self.stopping = False
-        """From `CLOSING` on. It is read between any two nodes, so it is kept ready."""
-        self.failures: list[Failure] = []
-        self.records: dict[str, Acquisition[Any]] = {}
-        self.settings: dict[str, Settings] = {}
-        """The context variables that each value's node, and those before it, have set."""
-        self._parts: dict[type[Part], Part] = {}
-        self._retried: dict[str, tuple[BaseException, ...]] = {}
-        self._item_holdings: list[Holding] = []
-        self._on_failure: list[Callable[[BaseException], None]] = []
+    def __post_init__(self) -> None:
+        program = self.program
         self._segments_left = program.segment_count
         self._readers_left = program.readers.copy()
         if program.labels:
@@ -332,12 +341,12 @@ class Run:
 
     def add_holdings(self, holdings: Iterable[Holding]) -> None:
         """Keep what became of the resources of items, which have closed."""
-        self._item_holdings += holdings
+        self._item_holdings += tuple(holdings)
 
     def holdings(self) -> list[Holding]:
         """The state of each resource, for a report."""
         own = [Holding.of(label, record, self.item) for label, record in self.records.items()]
-        return own + self._item_holdings
+        return [*own, *self._item_holdings]
 
     def emit(self, kind: Callable[..., Event], *details: object) -> None:
         """Tell the listeners, if there are any. One that fails changes nothing."""
