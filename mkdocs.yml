@@ -26,6 +26,8 @@ nav:
   - Running:
       - plans.md
       - lifecycle.md
+      - transactions.md
+      - streams.md
       - policies.md
       - failures.md
       - endings.md

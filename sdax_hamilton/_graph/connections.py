@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.iterators import gives_iterator
+from sdax_hamilton._graph.levels import Level
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._types import declared_classes
 
@@ -61,6 +62,19 @@ def find_exclusive(
             has_thread = is_threaded or any(exclusive[each].has_thread for each in sources)
             exclusive[name] = Exclusive(sources, has_thread)
     return exclusive
+
+
+def transactions_around(level: Level, exclusive: Mapping[str, Exclusive]) -> dict[str, set[str]]:
+    """For each unit, the resources made from an exclusive value that it is, or comes after."""
+    made = {name for name in level.resources if name in exclusive and exclusive[name].made_from}
+    around: dict[str, set[str]] = {}
+    for name, sources in level.depends.items() if made else ():
+        # Those made from the same values undo the same writes, so one stands for them all.
+        found = sorted({name} & made) + [each for source in sources for each in around[source]]
+        around[name] = set(
+            {frozenset(roots_of([each], exclusive)): each for each in found}.values()
+        )
+    return around
 
 
 def taken_by(node: Node, names: Collection[str]) -> tuple[str, ...]:

@@ -103,7 +103,7 @@ def select(
         exclusive=find_exclusive(nodes, connections, exclusive),
         rereads=find_rereads(nodes, nesting, outputs, unowned),
         nesting=nesting,
-        top=arrange(nodes, nesting, may_borrow),
+        top=arrange(nodes, nesting, owners),
     )
 
 

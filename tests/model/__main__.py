@@ -1,11 +1,10 @@
 """`python -m tests.model SCHEDULES [FIRST_SEED]` checks at least that many schedules."""
 
 import itertools
-import random
 import sys
 import warnings
 
-from tests.model.scenario import random_scenario
+from tests.model.scenario import scenario_of
 from tests.model.schedules import explore
 
 
@@ -15,7 +14,7 @@ def main(wanted, first_seed=0):
         warnings.simplefilter("always")
         for seed in itertools.count(first_seed):
             try:
-                checked += explore(random_scenario(random.Random(seed), seed % 5 == 0))
+                checked += explore(scenario_of(seed))
                 assert not warned, [str(warning.message) for warning in warned]
             except AssertionError as violation:
                 sys.exit(f"Seed {seed}, after {checked:,} schedules: {violation}")

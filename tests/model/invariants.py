@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter, defaultdict
 
 from sdax_hamilton import failure_tree, failures
-from tests.model.world import Expected
+from tests.model.world import Expected, Token
 
 EPSILON = 1e-5
 
@@ -21,6 +21,8 @@ def check(world, outcome):
     if not world.violations:
         _check_failures(world, outcome)
         _check_primary(world, outcome)
+        _check_store(world, outcome)
+        _check_early_releases(world)
         for (inner, item), group in _last_attempts(world).items():
             _check_errors(world, outcome, inner, item, group)
             if item is None:
@@ -78,8 +80,55 @@ def _check_failures(world, outcome):
         may_vanish = _may_be_tolerated(world, fault) or (reported and _is_overtaken_by_stop(fault))
         world.require(count or may_vanish, f"lost: {fault}")
     for failure in reported:
-        if failure.node is not None:
+        if failure.node is not None and not _is_objection(failure.exception):
             world.require(any(_matches(f, failure) for f in final), f"made up: {failure}")
+
+
+def _is_objection(error):
+    return isinstance(error, RuntimeError) and "half-done work" in str(error)
+
+
+def _check_store(world, outcome):
+    """The store holds exactly what runs and items reported as done."""
+    specs, reported_success = world.scenario.specs, not outcome.raised
+    reported_success &= world.scenario.ending != "abort" and outcome.cancelled_at is None
+    for transaction in world.transactions[-1:]:
+        committed = transaction.committed
+        world.require(committed is not None or not reported_success, "a success was not committed")
+        for name, item in set(transaction.ever_written) if committed is not None else ():
+            inner = specs[name].inner
+            is_done = outcome.inner_succeeded or not inner
+            if item is not None and is_done:
+                is_done = isinstance(world.collected[inner][item], Token)
+            # What a savepoint has kept stays, even if a later release or the run around it fails.
+            is_past_undoing = any(
+                held.spec.store == "savepoint" and held.spec.inner == inner and held.error is None
+                for held in world.held
+                if held.item in (item, None if inner else item)
+            )
+            if is_done:
+                world.require(
+                    (name, item) in committed, f"{name}[{item}] is missing from the store"
+                )
+            elif not is_past_undoing:
+                world.require((name, item) not in committed, f"{name}[{item}] is half in the store")
+
+
+def _check_early_releases(world):
+    """One goes as a success only after its takers have, and then at once."""
+    for held in world.held:
+        if held.spec.early and held.release_attempts and held.error is None:
+            takers = [s for s in world.scenario.specs.values() if held.spec.name in s.needs]
+            if takers and all(s.per_item == held.spec.per_item and not s.resource for s in takers):
+                calls = {
+                    (spec.name, held.item)
+                    for spec in takers
+                    if world.attempts[spec.name, held.item]
+                }
+                world.require(calls <= world.succeeded, f"{held.spec.name} went early in vain")
+                last = max(world.ended[call] for call in calls)
+                is_prompt = held.used or abs(held.release_began - last) < EPSILON
+                world.require(is_prompt or len(calls) < len(takers), f"{held.spec.name} went late")
 
 
 def _check_primary(world, outcome):
@@ -110,7 +159,7 @@ def _last_attempts(world):
             if (fault.spec, fault.phase, fault.item, fault.attempt)
             == (held.spec, "run", held.item, held.attempt)
         ]
-        if not held.needs_release:
+        if not held.needs_release or (held.spec.early and not own):
             continue
         if own and own[0].may_retry:
             world.require(held.error is not None, f"a failed {held.spec.name} was committed")
@@ -129,12 +178,23 @@ def _failed_releases_above(world, held):
     ]
 
 
+def _failed_releases_before(world, held):
+    """Those of the same run or item, whether or not they depend on it."""
+    return [
+        fault
+        for other in world.held
+        if (other.spec.inner, other.item) == (held.spec.inner, held.item)
+        for fault in other.faults
+        if fault.happened_at < held.began_at and not _was_retried(world, fault)
+    ]
+
+
 def _is_from(error, fault):
     return type(error) is fault.exception or error is fault.exception
 
 
 def _check_errors(world, outcome, inner, item, group):
-    """One verdict for the group, changed only beneath a failed release."""
+    """One verdict for the group, changed only by a failed release."""
     scenario = world.scenario
     nodes = [
         s for s in scenario.specs.values() if (s.inner, s.per_item) == (inner, item is not None)
@@ -151,14 +211,22 @@ def _check_errors(world, outcome, inner, item, group):
         must_commit &= not others_failed and not (inner and outcome.raised)
     else:
         must_commit &= not isinstance(outcome.caller_raised, KeyboardInterrupt)
+        written = [row for each in world.transactions for row in each.ever_written]
+        may_be_spoiled = any(scenario.specs[n].inner for n, _ in written)
+        must_commit &= outcome.inner_succeeded or not may_be_spoiled
 
     verdicts = []
     for held in group:
         name, above = held.spec.name, _failed_releases_above(world, held)
+        before = _failed_releases_before(world, held)
         if held.error is None:
+            long_before = [fault for fault in before if fault.time < held.release_began - EPSILON]
+            world.require(not long_before, f"{name} committed after a failed release")
             stepped = succeeded and held.before_body_ended
             world.require(may_commit or stepped, f"{name} committed a failed run")
             world.require(not above, f"{name} committed beneath a failed release")
+        if any(_is_from(held.error, fault) for fault in before):
+            continue
         if not above and not held.before_body_ended:
             verdicts.append(held.error)
         elif must_commit and above:
@@ -192,7 +260,21 @@ def _check_release_times(world, outcome, inner, group):
     earlier = [h.release_ended for h in world.held if h.needs_release and h not in group]
     causes = [*world.last_activity.values(), outcome.cancelled_at or 0, *earlier]
     world.require(start <= max(causes) + EPSILON, "cleanup started late")
+    specs = world.scenario.specs
+    first = [
+        held
+        for held in same_plan
+        if held.item is None
+        and any(specs[n].store == "connection" for n in (held.spec.name, *held.spec.needs))
+    ]
+    first += [held for held in same_plan if not held.rests_on.isdisjoint(first)]
+    ends_well = any(held.error is None for held in group)
     for held in group:
+        name = held.spec.name
         above = [other.release_ended for other in same_plan if held in other.rests_on]
-        due = max([start, *above])
-        world.require(abs(held.release_began - due) < EPSILON, f"{held.spec.name} waited in vain")
+        commits = [other.release_ended for other in first if held not in first]
+        due = max([start, *above, *commits * ends_well])
+        world.require(held.release_began > due - EPSILON, f"{name} went before a commit")
+        # A failed first release hides whether the run ended well; and turns may be queued for.
+        may_wait = held.used or (commits and not ends_well and held.release_began <= max(commits))
+        world.require(may_wait or held.release_began < due + EPSILON, f"{name} waited in vain")

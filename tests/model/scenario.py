@@ -1,6 +1,7 @@
 """A random dataflow with random faults, as data and as source text."""
 
 from dataclasses import dataclass, field
+from random import Random
 
 FAULTS = ("error", "retryable", "retryable", "timeout", "wrong type", "self-cancel", "interrupt")
 DURATIONS = (0, 0, 0.1, 0.2, 0.3)
@@ -24,7 +25,7 @@ class Call:
         return f"timeout={timeout}, retries={self.retries}, initial_delay=0.05"
 
 
-@dataclass
+@dataclass(eq=False)
 class Spec:
     name: str
     needs: list
@@ -39,6 +40,13 @@ class Spec:
     tolerant: bool = False
     inner: bool = False
     """It belongs to the plan that runs within the scope of the other."""
+    store: str | None = None
+    """A resource may be the "connection" to the store, or a "savepoint" on it."""
+    shares_turn: bool = True
+    early: bool = False
+    sets_variable: bool = False
+    streamed: str | None = None
+    """A need that it gets from a generator, of which it reads only the first element."""
 
 
 @dataclass
@@ -115,8 +123,51 @@ def random_scenario(random, in_a_row=False):
     return Scenario(specs, ending, body, bool(thread_rate) or random.random() < 0.3)
 
 
+def scenario_of(seed):
+    """Two in three have a store, streams, early releases and context variables."""
+    random = Random(seed)
+    scenario = random_scenario(random, seed % 5 == 0)
+    return with_right_results(scenario, random) if seed % 3 else scenario
+
+
+def with_right_results(scenario, random):
+    """Give the scenario a store, streams, early releases and context variables."""
+    specs = list(scenario.specs.values())
+    outer = [spec for spec in specs if spec.resource and not (spec.inner or spec.per_item)]
+    if outer and random.random() < 0.8:
+        _add_store(specs[specs.index(outer[0]) :], random)
+    has_threads = any(spec.call.style == "thread" for spec in specs)
+    for spec in specs:
+        spec.sets_variable = random.random() < 0.3
+        is_kept = not (spec.per_item or spec.inner or scenario.ending == "execute")
+        if spec.resource:
+            spec.early = not (spec.store or is_kept) and random.random() < 0.4
+        elif spec.items is None and spec.call.style != "thread" and not spec.call.retries:
+            beside = [n for n in spec.needs if scenario.specs[n].per_item == spec.per_item]
+            # The virtual clock would not wait for a stream that is closed on a resource's thread.
+            beside = [n for n in beside if not (scenario.specs[n].store and has_threads)]
+            spec.streamed = random.choice(beside) if beside and random.random() < 0.3 else None
+    return scenario
+
+
+def _add_store(specs, random):
+    connection, *later = specs
+    connection.store = "connection"
+    savepoints = {}
+    for spec in later:
+        level = spec.inner, spec.per_item and spec.items is None
+        if random.random() < 0.6:
+            through = savepoints.get(level) or savepoints.get((spec.inner, False))
+            name = (through if through and random.random() < 0.8 else connection).name
+            spec.needs += [name] * (name not in spec.needs)
+        takes_store = any(each.store and each.name in spec.needs for each in specs)
+        if spec.resource and takes_store and level not in savepoints:
+            spec.store, savepoints[level] = "savepoint", spec
+        spec.shares_turn = bool(spec.store) or not spec.resource
+
+
 def source_of(scenario):
-    """The module's text. It expects `Token`, `Expected` and a list `WORLD` among its globals."""
+    """The module's text. It needs the globals `Token`, `Connection`, `Expected` and `WORLD`."""
     parts = [_function(spec) for spec in scenario.specs.values()]
     if any(spec.collects for spec in scenario.specs.values()):
         parts.insert(0, "from hamilton.htypes import Collect, Parallelizable")
@@ -128,8 +179,24 @@ def _function(spec):
     collected = "Collect[Token | Expected]" if spec.tolerant else "Collect[Token]"
     parameters = [f"{n}: Token" for n in spec.needs] + [f"{n}: {collected}" for n in spec.collects]
     arguments = ", ".join(spec.needs + [f"*{each}" for each in spec.collects])
+    kind = "Connection" if spec.store == "connection" else "Token"
+    stream = []
+    if need := spec.streamed:
+        is_async = call.style == "async"
+        hint = f"{'Async' * is_async}Iterator[Token]"
+        stream = [
+            f"{'async ' * is_async}def to_{name}({need}: Token) -> {hint}:",
+            f"    with WORLD[0].streaming('to_{name}', '{need}', {need}):",
+            f"        yield {need}",
+            f"        yield {need}",
+        ]
+        parameters[spec.needs.index(need)] = f"to_{name}: {hint}"
+        read = f"await anext(to_{name})" if is_async else f"next(to_{name})"
+        arguments = ", ".join(read if each == need else each for each in arguments.split(", "))
+    options = ", exclusive=False" * (not spec.shares_turn) + ", release='early'" * spec.early
     executor = "'thread'" if call.style == "thread" else None
-    lines = [f"@execution({call.policy()}, concurrency={spec.concurrency}, executor={executor})"]
+    limits = f"concurrency={spec.concurrency}, executor={executor}"
+    lines = [*stream, f"@execution({call.policy()}, {limits}{options})"]
     prefix, work = _styled(call, f"node({name!r}, [{arguments}])")
     head = f"{prefix}def {name}({', '.join(parameters)})"
     if spec.items is not None:
@@ -139,7 +206,7 @@ def _function(spec):
         _, leave = _styled(spec.release, "release(error)")
         lines += [
             f"@contextlib.{prefix.strip()}contextmanager",
-            f"{head} -> {prefix.strip().title()}Iterator[Token]:",
+            f"{head} -> {prefix.strip().title()}Iterator[{kind}]:",
             f"    token = {work}",
             "    WORLD[0].entered()",
             "    try:",
@@ -150,7 +217,7 @@ def _function(spec):
             f"    {leave.replace('error', 'None')}",
         ]
     else:
-        lines += [f"{head} -> Token:", f"    return {work}"]
+        lines += [f"{head} -> {kind}:", f"    return {work}"]
     if spec.resource == "shutdown":
         prefix, work = _styled(spec.release, "release(acquired.error)")
         lines += [

@@ -6,10 +6,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from sdax_hamilton._runtime.compile import segment
+from sdax_hamilton._runtime.connections import layers, turns
+from sdax_hamilton._runtime.fanout.collectors import Collected
 from sdax_hamilton._runtime.run import live
 from sdax_hamilton._runtime.run.release_queue import ReleaseQueue
 from sdax_hamilton._runtime.waiting import Waiters
-from tests.model.scenario import random_scenario
+from tests.model.scenario import random_scenario, scenario_of, with_right_results
 from tests.model.schedules import explore
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -22,9 +25,10 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-@given(st.randoms(use_true_random=True), st.sampled_from([False, False, True]))
-def test_every_schedule_keeps_the_invariants(source, in_a_row):
-    assert explore(random_scenario(source, in_a_row)) > 1
+@given(st.randoms(use_true_random=True), st.sampled_from([False, False, True]), st.booleans())
+def test_every_schedule_keeps_the_invariants(source, in_a_row, is_rich):
+    scenario = random_scenario(source, in_a_row)
+    assert explore(with_right_results(scenario, source) if is_rich else scenario) > 1
 
 
 @pytest.mark.parametrize("seed", [462, 779, 2162, 6918])
@@ -68,3 +72,32 @@ def test_the_model_notices_a_broken_cancellation_shield(monkeypatch):
         explore_until_it_fails()
     live.runs.clear()
     gc.collect()
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "seeds", "complaint"),
+    [
+        (layers, "note_write", lambda *_: None, [82], "half in the store"),
+        (turns.Claim, "is_free", lambda _: True, range(30), "overlapped"),
+        (segment, "_inherited", lambda *_: {}, range(30), "saw the variables"),
+    ],
+    ids=["half-done work", "turns", "context variables"],
+)
+def test_the_model_notices_a_wrong_result(monkeypatch, owner, name, broken, seeds, complaint):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in seeds:
+            explore(scenario_of(seed))
+
+
+def test_the_model_notices_a_result_that_depends_on_the_schedule(monkeypatch):
+    def in_order_of_ending(collected, item):
+        error = take(collected, item)
+        ended.setdefault(collected, []).append(collected.lists[0][item.item[-1]])
+        return error
+
+    take, ended = Collected.take, {}
+    monkeypatch.setattr(Collected, "take", in_order_of_ending)
+    monkeypatch.setattr(Collected, "results", lambda collected: [ended.get(collected, [])])
+    with pytest.raises(AssertionError, match="depends on the schedule"):
+        explore(scenario_of(102))

@@ -1,13 +1,16 @@
 """Plays a scenario's functions, and keeps its own account of what they did."""
 
 import asyncio
+import contextlib
 import contextvars
+import itertools
 import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tests.model.scenario import TIMEOUT
+from tests.model.scenario import DURATIONS, TIMEOUT
+from tests.model.store import Transaction
 
 
 class Expected(Exception):
@@ -18,6 +21,19 @@ class Expected(Exception):
 class Token:
     rests_on: frozenset
     item: int | None
+    digest: int = 0
+    """Stands for all that the value was made from, and all that its node saw."""
+    transaction: Transaction | None = None
+
+
+class Connection(Token):
+    @property
+    def in_transaction(self):
+        return bool(self.transaction.rows)
+
+    @property
+    def total_changes(self):
+        return len(self.transaction.ever_written)
 
 
 @dataclass(eq=False)
@@ -36,6 +52,11 @@ class Held:
     error: BaseException | None = None
     before_body_ended: bool = False
     faults: list = field(default_factory=list)
+    began_at: int = 0
+    """Its release's place among all that happened."""
+    used: Transaction | None = None
+    opened: tuple | None = None
+    """The transaction that it ends, and its savepoint there."""
 
 
 @dataclass(eq=False)
@@ -49,13 +70,21 @@ class Fault:
     exception: object
     time: float
     may_retry: bool
+    happened_at: int
 
 
 _held = contextvars.ContextVar("held")
+_VARIABLES = {f"n{number}": contextvars.ContextVar(f"n{number}") for number in range(30)}
 
 
 class World:
-    def __init__(self, scenario, loop):
+    def __init__(self, scenario, loop, pace=0):
+        """Another `pace` gives each call another duration."""
+        self.pace = pace
+        self.clock = itertools.count()
+        self.transactions = []
+        self.collected = {}
+        self.ended = {}
         self.scenario = scenario
         self.loop = loop
         self.violations = []
@@ -93,11 +122,16 @@ class World:
         attempt = self.attempts[name, item]
         self.require(attempt <= spec.call.retries + 1, f"{name} ran too often")
         self._require_held(name, rests_on)
-        made_from = rests_on
+        used = next((token.transaction for token in tokens if token.transaction), None)
+        seen = self._variables_seen(spec)
+        made_from = frozenset(held for held in rests_on if spec.resource or not held.spec.early)
+        if spec.collects:
+            self.collected[spec.inner] = arguments[len(spec.needs) :]
         if spec.resource:
             same = [held for held in self.held if (held.spec, held.item) == (spec, item)]
             self.require(not any(map(_is_held, same)), f"{name} retried before its cleanup")
             held = Held(spec, item, attempt, rests_on, _place(spec), spec.resource == "shutdown")
+            held.used = used
             self.held.append(held)
             _held.set(held)
             made_from |= {held}
@@ -107,14 +141,34 @@ class World:
             self.require(calls <= spec.concurrency, f"{name} passed its concurrency")
         try:
             which = attempt if spec.items is None else spec.items - item
-            if await self._play(spec, spec.call, "run", item, which) == "wrong type":
-                return "no token"
+            with self._using(used, name):
+                if used and not spec.resource and spec.items is None:
+                    used.write((name, item))
+                if await self._play(spec, spec.call, "run", item, which) == "wrong type":
+                    return "no token"
             self.succeeded.add((name, item))
-            return Token(made_from, item)
+            digest = hash((name, item, seen, *(getattr(each, "digest", 0) for each in arguments)))
+            if spec.store == "connection":
+                self.transactions.append(used := Transaction())
+                held.opened = used, None
+                return Connection(made_from, item, digest, used)
+            if spec.store:
+                held.opened = used, len(used.rows)
+            return Token(made_from, item, digest, used if spec.store else None)
         finally:
             self._require_held(name, rests_on)
             del self.running[name, item]
-            self.last_activity[spec.inner] = self.loop.time()
+            self.last_activity[spec.inner] = self.ended[name, item] = self.loop.time()
+
+    @contextlib.contextmanager
+    def streaming(self, name, need, token):
+        self.running[name, token.item] = (
+            token.rests_on if self.scenario.specs[need].resource else ()
+        )
+        try:
+            yield
+        finally:
+            self._require_held(name, self.running.pop((name, token.item)))
 
     def entered(self):
         _held.get().needs_release = True
@@ -126,17 +180,23 @@ class World:
         self.require(held.place == _place(held.spec), f"{name} moved to another task or thread")
         if held.release_attempts == 1:
             held.release_began, held.error = self.loop.time(), error
-            held.before_body_ended = self.in_body
+            held.before_body_ended, held.began_at = self.in_body, next(self.clock)
         else:
             retried = len(held.faults) == held.release_attempts - 1 and held.faults[-1].may_retry
             self.require(retried, f"{name} was released twice")
             self.require(error is held.error, f"{name} saw its error change")
-        held.release_ended = None
+        held.release_ended, is_kept = None, False
         try:
             self._require_unused(held)
             call, attempt = held.spec.release, held.release_attempts
-            return await self._play(held.spec, call, "cleanup", held.item, attempt, held)
+            with self._using(held.used, f"the release of {name}"):
+                returned = await self._play(held.spec, call, "cleanup", held.item, attempt, held)
+            is_kept = error is None and returned is None
+            return returned
         finally:
+            will_retry = len(held.faults) == held.release_attempts and held.faults[-1].may_retry
+            if held.opened and not will_retry:
+                held.opened[0].end(held.opened[1], is_kept)
             self._require_held(f"the release of {name}", held.rests_on)
             held.release_ended = self.loop.time()
 
@@ -152,18 +212,22 @@ class World:
 
         def note(exception, may_retry=False):
             may_retry = may_retry and attempt <= call.retries
-            found = Fault(spec, phase, item, attempt, exception, self.loop.time(), may_retry)
+            found = Fault(
+                spec, phase, item, attempt, exception, self.loop.time(), may_retry, next(self.clock)
+            )
             self.faults.append(found)
             if held:
                 held.faults.append(found)
             return exception
 
-        began = self.loop.time()
+        began, duration = self.loop.time(), call.duration
+        if self.pace and spec:
+            duration = DURATIONS[hash((self.pace, int(spec.name[1:]), item or 0)) % len(DURATIONS)]
         try:
             if call.style == "async":
-                await asyncio.sleep(10 if fault == "timeout" else call.duration)
+                await asyncio.sleep(10 if fault == "timeout" else duration)
             elif call.style == "thread":
-                time.sleep(call.duration / 1000)
+                time.sleep(duration / 1000)
         except asyncio.CancelledError:
             if call.has_timeout and self.loop.time() - began >= TIMEOUT - 1e-6:
                 note(TimeoutError, may_retry=True)
@@ -191,6 +255,42 @@ class World:
         except asyncio.CancelledError:
             self.require(phase == "body", "a node was cancelled again while it unwound")
             raise
+
+    @contextlib.contextmanager
+    def _using(self, transaction, user):
+        if transaction:
+            self.require(not transaction.user, f"{user} overlapped {transaction.user}")
+            transaction.user = user
+        try:
+            yield
+        finally:
+            if transaction:
+                transaction.user = None
+
+    def _variables_seen(self, spec):
+        """Check that they are those set upstream, and set this node's own."""
+        specs, upstream = self.scenario.specs, [spec]
+        for each in upstream:
+            upstream += [specs[n] for n in each.needs + each.collects if specs[n] not in upstream]
+
+        def counts(other):
+            """Its own may be left from an earlier attempt, and an empty source sets none."""
+            return other is not spec and (other.items is None or spec.per_item)
+
+        def reaches(other):
+            """What an item sets ends with it."""
+            return not other.per_item or (spec.per_item and other.inner == spec.inner)
+
+        def is_its_source(other):
+            return other.items is None or other.inner == spec.inner
+
+        compared = [other for other in specs.values() if counts(other) and is_its_source(other)]
+        seen = {other.name for other in compared if _VARIABLES[other.name].get(False)}
+        expected = {o.name for o in compared if o.sets_variable and o in upstream and reaches(o)}
+        self.require(seen == expected, f"{spec.name} saw the variables of {seen}, not {expected}")
+        if spec.sets_variable:
+            _VARIABLES[spec.name].set(True)
+        return frozenset(seen)
 
     def _require_held(self, user, resources):
         for held in resources:

@@ -1,6 +1,7 @@
 """What the runtime relies on in other libraries, beyond their documentation."""
 
 import asyncio
+import contextvars
 import signal
 import subprocess
 import sys
@@ -35,6 +36,14 @@ threading.Thread(target=lambda: print(done.wait(20))).start()
 before_threads_are_joined(lambda: futures.ThreadPoolExecutor().submit(done.set))
 """
     assert run_script(code) == "True\n"
+
+
+def test_copies_of_a_context_share_their_contents_until_a_variable_is_set():
+    original = contextvars.copy_context()
+    same, changed = original.copy(), original.copy()
+    changed.run(contextvars.ContextVar("any").set, None)
+    (contents,) = stdlib.contents_of(original)
+    assert stdlib.contents_of(same)[0] is contents is not stdlib.contents_of(changed)[0]
 
 
 async def test_the_frame_that_enters_a_task_is_recognised():

@@ -28,6 +28,7 @@ async def call_within(
 ) -> Any:
     """Call, and await the result if it is a coroutine, all in the current task."""
     started, value = perf_counter(), None
+    due = 0 if timeout is None else asyncio.get_running_loop().time() + timeout
     try:
         value = call(*arguments)
     finally:
@@ -37,7 +38,7 @@ async def call_within(
         return await value if type(value) is CoroutineType else value
     took = perf_counter() - started
     if type(value) is CoroutineType:
-        deadline = _Deadline(timeout - took if took > SLICE else timeout)
+        deadline = _Deadline(due)
         try:
             async with deadline.timeout:
                 value = await value
@@ -76,12 +77,12 @@ async def next_element(elements: Any, default: object) -> Any:
 class _Deadline:
     """A timeout that is put off by the time for which sync calls block the loop."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, due: float) -> None:
         self.timeout = asyncio.timeout(None)
         self._loop = asyncio.get_running_loop()
         self._inline_time = this_thread.inline_time
         self._inline_seen = self._inline_time.seconds
-        self._due = self._loop.time() + seconds
+        self._due = due
         self._timer = self._loop.call_at(self._due, self._fire)
 
     def end(self) -> float:

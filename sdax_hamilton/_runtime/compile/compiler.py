@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from sdax_hamilton._graph.caching import caching_of
-from sdax_hamilton._graph.connections import taken_by
+from sdax_hamilton._graph.connections import taken_by, transactions_around
 from sdax_hamilton._graph.iterators import admits_iterator, is_async_stream, is_stream
 from sdax_hamilton._graph.levels import FanOut, Level
 from sdax_hamilton._graph.model import Function, Need, Node
@@ -79,7 +79,7 @@ class _Compiler:
         self._results = results
         self._needs_turns = needs_turns
         self._followed: set[str] = set()
-        early = EarlyReleases(level, self._selection.may_borrow, results)
+        early = EarlyReleases(level, self._selection.owners, results)
         self._layers = layers_in_order(
             early.layer, setting.added_layers, setting.outer_layers, setting.cache
         )
@@ -129,6 +129,7 @@ class _Compiler:
             results=frozenset(results),
             from_outside=frozenset(from_outside),
             commits_first=self._commits_first(),
+            transactions_around=transactions_around(level, selection.exclusive),
             readers=readers,
             labels=tuple(node.label for node in level.resources.values()),
             raises_first=self._setting.raises_first,

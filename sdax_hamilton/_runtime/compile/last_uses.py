@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from sdax_hamilton._graph.levels import Level
+from sdax_hamilton._graph.model import Node
 from sdax_hamilton._runtime.compile.fusion import Group
 
 
@@ -28,10 +29,14 @@ def find_last_uses(
     ]
     segments_reading = Counter(read for readers in last_readers for read in readers)
     reads = Counter(read for sources in level.depends.values() for read in sources)
+
+    def only_feeds(name: str, after: str) -> bool:
+        # A fan-out may read it for only some of its nodes.
+        is_read_next = isinstance(level.units.get(after), Node) and name in level.depends[after]
+        return is_read_next and reads[name] == 1 and name not in kept
+
     uses = {
-        name: LastUses(
-            [], [], reads[name] == 1 and name not in kept and name in level.depends.get(after, ())
-        )
+        name: LastUses([], [], only_feeds(name, after))
         for group in groups
         for name, after in zip_longest(group.names, group.names[1:], fillvalue="")
     }

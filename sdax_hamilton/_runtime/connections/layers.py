@@ -107,4 +107,4 @@ def _note_writes(claim: Claim, step: Step, counts_before: Sequence[int | None]) 
     for turn, before in zip(claim.turns, counts_before, strict=True):
         transaction, read_only = turn.transaction(), step.node.policy.read_only
         if transaction is not None and may_have_written(turn.connection, before, read_only):
-            note_write(claim.lineage, turn, transaction, claim.node)
+            note_write(claim.lineage, turn, transaction, step.node)

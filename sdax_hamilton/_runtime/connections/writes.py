@@ -2,8 +2,8 @@
 
 A run that writes to a connection from outside, with no transaction or savepoint of its own, cannot
 take that back. If it then fails, the transaction holds half of its work, and is *spoiled*. The run
-that will end that transaction is its *guardian*: the nearest one outwards that owns or keeps the
-connection. It must not commit.
+that will end that transaction is its *guardian*: the nearest one outwards that owns the connection,
+or has a resource of its own around the write. It must not commit.
 
 An item's failure is then not tolerated, and so stops its guardian like any other failure. A
 borrower's failure does not stop its lender, which instead objects to lending or committing.
@@ -12,7 +12,8 @@ borrower's failure does not stop its lender, which instead objects to lending or
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sdax_hamilton._runtime.connections.turns import Turn
+from sdax_hamilton._graph.model import Node
+from sdax_hamilton._runtime.connections.turns import Turn, Turns
 from sdax_hamilton._runtime.run.delivery import add_note
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
@@ -63,18 +64,33 @@ class Writes(Part):
         return None
 
 
-def note_write(lineage: Sequence[Run], turn: Turn, transaction: int, node: str) -> None:
+def note_write(lineage: Sequence[Run], turn: Turn, transaction: int, node: Node) -> None:
     """A call has written. Raises if it did so for an item whose failure was already tolerated."""
-    guardian = next(run for run in lineage if run is turn.owner or run in turn.keepers)
+    guardian = next(run for run in lineage if run is turn.owner or _can_undo(run, turn, node))
     writers = lineage[: lineage.index(guardian)]
     for run in writers:
         writes = run.part(Writes)
-        writes._written[turn] = _Write(node, transaction, guardian)
+        writes._written[turn] = _Write(node.label, transaction, guardian)
         if run.error is not None or run.failures:
             writes.on_failure(run.failures[0].exception if run.error is None else run.error)
     for run in writers:
         if run.doomed_by is not None and not (run.is_drill or run.stopping or run.failures):
-            raise RuntimeError(_explain(run, turn, node)) from run.doomed_by
+            raise RuntimeError(_explain(run, turn, node.label)) from run.doomed_by
+
+
+def _can_undo(run: Run, turn: Turn, node: Node) -> bool:
+    """Whether the node works inside a resource that the run made from the connection.
+
+    The graph must say so. A node that only happened to run while one was held does not count, or
+    the outcome would depend on timing.
+    """
+    if run not in turn.keepers:
+        return False
+    if not run.computing:  # It is a scope, and lends to the writer.
+        return True
+    sources = run.program.selection.nesting.get(node.name, ())[len(run.item) :]
+    around = run.program.transactions_around.get(sources[0] if sources else node.name, ())
+    return turn in run.part(Turns).of(around)
 
 
 def _explain(run: Run, turn: Turn, node: str) -> str:

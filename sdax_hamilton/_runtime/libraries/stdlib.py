@@ -55,7 +55,7 @@ def awaits(waiter: Any, task: Any, *, alone: bool = False) -> bool:
     With `alone`, a `gather` that has other children does not count.
     """
     awaited = getattr(waiter, "_fut_waiter", None)
-    if awaited is None:
+    if awaited is None or waiter is task:
         return waiter is task
     gathered = getattr(awaited, "_children", ())
     if alone and len(gathered) > 1:

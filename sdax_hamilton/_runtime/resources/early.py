@@ -1,7 +1,7 @@
 """Releases a resource with `release="early"` as soon as the nodes that take it have ended."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -40,12 +40,11 @@ class EarlyReleases:
     async def _call(self, step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
         value = await inner(run, arguments)
         ended, finished = run.part(_EndedUsers).counts, [step.node.name]
-        for user in finished:
-            for name in sorted(self._used_by[user]):
-                ended[name] += 1
-                if ended[name] == self._users[name] and not run.stopping:
-                    await _release(run, step, name)
-                    finished.append(name)
+        while finished and not run.stopping:
+            used = Counter(name for user in finished for name in self._used_by[user])
+            ended.update(used)
+            finished = sorted(name for name in used if ended[name] == self._users[name])
+            await _release(run, step, finished)
         return value
 
 
@@ -55,13 +54,13 @@ class _EndedUsers(Part):
         self.counts = Counter[str]()
 
 
-async def _release(run: Run, step: Step, name: str) -> None:
+async def _release(run: Run, step: Step, names: Sequence[str]) -> None:
     """What comes after the step waits for the release, so it never builds on a failed commit."""
-    holders: Mapping[str, Any] = run.releases.holders
-    holder = cast(Holder | None, holders.get(name))
-    run.release_now([run.program.level.release.point_of[name]])
-    if holder:
-        await holder.until(partial(_has_gone, holders, name), lambda _: None)
+    holders = run.releases.holders
+    run.release_now(run.program.level.release.with_all_above(*names, besides=run.releases.due))
+    for name in () if run.stopping else names:
+        if holder := cast(Holder | None, holders.get(name)):
+            await holder.until(partial(_has_gone, holders, name), lambda _: None)
     failure = run.releases.failure
     if failure is not None and not tolerates(step.tolerance, failure):
         run.stop(failure)

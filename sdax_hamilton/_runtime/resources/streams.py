@@ -134,12 +134,26 @@ async def _follow(step: Step, inner: Call, run: Run, arguments: Arguments) -> An
         streams.open[id(value)] = _Stream(step, value, taken, unread_at)
     if node.name in selection.rereads and is_read_once(value, node.type):
         raise reread_error(node.label, selection.rereads[node.name])
+    if node.name not in selection.owners:
+        _refuse_if_early(run, node.label, taken)
     if is_iterator:
         streams.reads_from[node.name] = id(value), sources
     if node.name in run.program.results:
         _refuse_to_hand_on(run, node.label, taken)
         streams.hand_on(node.name)
     return value
+
+
+def _refuse_if_early(run: Run, label: str, taken: Taken) -> None:
+    """Its annotation did not show that it borrows, so its readers are not waited for."""
+    for holder, resource in taken:
+        node = holder.program.level.resources.get(resource)
+        if holder is run and node and node.policy.release:
+            raise ValueError(
+                f"Node {label!r} returned the resource {node.label!r}, or an iterator made from "
+                'it, which has release="early" and may go as this node ends. Return plain data, '
+                "or declare the node as an Iterator."
+            )
 
 
 def _refuse_to_hand_on(run: Run, label: str, taken: Taken) -> None:

@@ -44,6 +44,8 @@ class Program:
     """What an item shares with the run around it, or a plan borrows from a scope."""
     commits_first: Collection[int]
     """The points of the release order that are connections, or depend on one."""
+    transactions_around: Mapping[str, Collection[str]]
+    """For each unit, the resources of this level that would undo what it writes."""
     readers: dict[int, int]
     """For each slot that several segments read, how many do."""
     labels: tuple[str, ...]

@@ -1,0 +1,329 @@
+"""Calls take turns on a connection, and half-done work is never committed."""
+
+import asyncio
+import contextlib
+import shutil
+import sqlite3
+
+import pytest
+
+from sdax_hamilton import Driver, execution
+from tests.flows import build
+from tests.model.clock import on_virtual_clock
+
+pytestmark = pytest.mark.filterwarnings("ignore:The items of .* take turns")
+
+SESSIONS = """
+from hamilton.htypes import Collect, Parallelizable
+class Session:
+    def commit(self): ...
+    def rollback(self): ...
+async def _work():
+    await asyncio.sleep(1)
+    return asyncio.get_running_loop().time()
+@contextlib.contextmanager
+def db() -> Iterator[Session]: yield Session()
+@contextlib.contextmanager
+def other() -> Iterator[Session]: yield Session()
+@contextlib.contextmanager
+def txn(db: Session, n: int) -> Iterator[object]: yield db
+@contextlib.contextmanager
+def other_txn(other: Session, n: int) -> Iterator[object]: yield other
+async def query(db: Session) -> float: return await _work()
+async def in_txn(txn: object) -> float: return await _work()
+"""
+
+
+def ends(source, outputs, **inputs):
+    work = Driver(build(SESSIONS + source)).execute(outputs, inputs=inputs)
+    return list(on_virtual_clock(work).values())
+
+
+@pytest.mark.parametrize(
+    ("policy", "declared", "expected"),
+    [
+        ("", "Session", [1, 2]),
+        ("", "Session | None", [1, 2]),
+        ("", "object", [1, 1]),
+        ("exclusive=True", "object", [1, 2]),
+        ("exclusive=False", "Session", [1, 1]),
+    ],
+)
+def test_the_declared_class_decides_unless_the_policy_does(policy, declared, expected):
+    source = f"""
+@execution({policy})
+@contextlib.contextmanager
+def shared() -> Iterator[{declared}]: yield Session()
+@execution(timeout=1.5)
+async def a(shared: object) -> float: return await _work()
+@execution(timeout=1.5)
+async def b(shared: object) -> float: return await _work()
+"""
+    assert ends(source, ["a", "b"]) == expected
+
+
+def test_an_input_and_what_is_made_from_it_share_a_turn_and_hold_up_nothing_else():
+    flow = build(SESSIONS + "async def free() -> float: return await _work()")
+    driver = Driver(flow.txn, flow.query, flow.in_txn, flow.free)
+    work = driver.execute(["query", "in_txn", "free"], inputs={"db": flow.Session(), "n": 0})
+    result = on_virtual_clock(work)
+    assert (result.pop("free"), sorted(result.values())) == (1, [1, 2])
+
+
+def test_an_item_has_all_its_connections_alone_from_its_first_transaction_to_its_last():
+    source = """
+def n() -> Parallelizable[int]: yield from range(3)
+async def late(n: int) -> int: return await asyncio.sleep(3 - n, n)
+@contextlib.contextmanager
+def second(other: Session, late: int) -> Iterator[object]: yield other
+async def both(txn: object, second: object) -> float: return await _work()
+def every(both: Collect[float]) -> list: return both
+"""
+    assert ends(source, ["every"]) == [[4, 5, 6]]
+
+
+def test_prepare_warns_of_the_lost_overlap():
+    source = """
+def n() -> Parallelizable[int]: yield 1
+def every(in_txn: Collect[float]) -> list: return in_txn
+"""
+    with pytest.warns(UserWarning, match=r"'n' take turns at 'in_txn'.*'db'.*pool"):
+        Driver(build(SESSIONS + source)).prepare(["every"])
+
+
+@pytest.mark.parametrize("argument", ["exclusive=True", "release='early'"])
+def test_only_a_resource_can_be_exclusive_or_early(argument):
+    with pytest.raises(ValueError, match=r"'f' has .*=, but is no resource"):
+        Driver(build(f"@execution({argument})\ndef f() -> int: ...")).prepare(["f"])
+
+
+@pytest.mark.parametrize("argument", ["exclusive", "read_only", "release"])
+def test_a_bad_value_is_refused_at_decoration(argument):
+    with pytest.raises(ValueError, match=f"{argument} must be"):
+        execution(**{argument: "soon"})
+
+
+class TestWaitsThatCannotEnd:
+    @pytest.fixture
+    async def within(self):
+        source = """
+async def nested(db: Session, plan: object) -> dict: return await plan.execute()
+async def met(n: int, ready: asyncio.Barrier) -> int: return await ready.wait()
+async def a_then_b(txn: object, met: int, other: Session) -> int: return 1
+async def b_then_a(other_txn: object, met: int, db: Session) -> int: return 1
+"""
+        driver = Driver(build(SESSIONS + source))
+        async with driver.open(["db", "other"]) as shared:
+            yield lambda output: driver.prepare([output], within=shared)
+
+    def endless(self, words):
+        return pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match=f"for ever.*'db'.*{words}"))
+
+    async def test_behind_a_scope_left_open(self, within):
+        await within("txn").open(inputs={"n": 1})
+        with self.endless("left open"):
+            await within("query").execute()
+
+    async def test_inside_the_block_that_has_the_connection(self, within):
+        async with within("txn").open(inputs={"n": 1}):
+            with self.endless("waiting for each other"):
+                await within("query").execute()
+
+    async def test_inside_the_node_that_is_using_it(self, within):
+        with self.endless("'nested' is using it"):
+            await within("nested").execute(inputs={"plan": within("query")})
+
+    async def test_two_runs_that_each_have_what_the_other_needs(self, within):
+        inputs = {"n": 1, "ready": asyncio.Barrier(2)}
+        runs = (within(name).execute(inputs=inputs) for name in ("a_then_b", "b_then_a"))
+        outcomes = await asyncio.gather(*runs, return_exceptions=True)
+        assert sorted(type(each).__name__ for each in outcomes) == ["ExceptionGroup", "dict"]
+
+
+STORE = """
+import sqlite3
+from hamilton.htypes import Collect, Parallelizable
+@contextlib.contextmanager
+def db(path: str) -> Iterator[sqlite3.Connection]:
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        yield connection
+def _insert(db, n): db.execute("insert into t values (?)", [n])
+def n() -> Parallelizable[int]: yield from range(4)
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as db:
+        db.execute("create table t (n)")
+    return str(tmp_path / "a.db")
+
+
+def rows(path):
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        return sorted(n for (n,) in db.execute("select n from t"))
+
+
+def run(source, outputs, path, **options):
+    return Driver(build(STORE + source)).execute_sync(outputs, inputs={"path": path}, **options)
+
+
+@pytest.mark.parametrize("prefix", ["", "async "])
+def test_with_db_around_each_item_keeps_the_others(path, prefix):
+    source = f"""
+@contextlib.contextmanager
+def txn(db: sqlite3.Connection, n: int) -> Iterator[sqlite3.Connection]:
+    with db: yield db
+{prefix}def saved(txn: sqlite3.Connection, n: int) -> int:
+    _insert(txn, n)
+    return n + 0 // (n - 2)
+def good(saved: Collect[int | ZeroDivisionError]) -> list:
+    return [n for n in saved if type(n) is int]
+"""
+    assert run(source, ["good"], path)["good"] == rows(path) == [0, 1, 3]
+
+
+@pytest.mark.parametrize(("writes_at", "fails_at"), [(0, 0.01), (0.01, 0)])
+def test_an_item_that_fails_in_another_branch_than_it_wrote_in(path, writes_at, fails_at):
+    source = f"""
+async def pause(n: int) -> None: await asyncio.sleep({writes_at})
+def saved(db: sqlite3.Connection, n: int, pause: None) -> None: _insert(db, n)
+async def checked(n: int) -> int: return await asyncio.sleep({fails_at}, 1) // (n - 2)
+def count(saved: Collect[None], checked: Collect[int | ZeroDivisionError]) -> int: return 0
+"""
+    with pytest.raises(ExceptionGroup) as caught:
+        run(source, ["count"], path)
+    assert caught.group_contains(Exception, match="'saved' wrote to 'db'")
+    assert rows(path) == []
+
+
+def test_a_failed_item_that_changed_nothing_is_tolerated(path):
+    source = """
+def saved(db: sqlite3.Connection, n: int) -> None: _insert(db, 6 // (n - 2))
+def count(saved: Collect[None | ZeroDivisionError]) -> int: return len(saved)
+"""
+    assert (run(source, ["count"], path), rows(path)) == ({"count": 4}, [-6, -3, 6])
+
+
+def test_keep_going_lets_no_later_item_commit_half_done_work(path):
+    source = """
+def saved(db: sqlite3.Connection, n: int) -> None:
+    _insert(db, n)
+    1 / n
+    db.commit()
+def count(saved: Collect[None]) -> int: return 0
+"""
+    with pytest.raises(ExceptionGroup):
+        run(source, ["count"], path, keep_going=True)
+    assert rows(path) == []
+
+
+def test_no_collector_gets_what_its_item_rolled_back(path):
+    source = """
+@contextlib.contextmanager
+def txn(db: sqlite3.Connection, n: int) -> Iterator[sqlite3.Connection]:
+    with db: yield db
+def saved(txn: sqlite3.Connection, n: int) -> int: return _insert(txn, n) or n
+def thumbnail(n: int) -> float: return 1 / (n - 2)
+def ids(saved: Collect[int | ZeroDivisionError]) -> list:
+    return [n for n in saved if type(n) is int]
+def strict_ids(saved: Collect[int]) -> list: return saved
+def pictures(thumbnail: Collect[float | ZeroDivisionError]) -> int: return len(thumbnail)
+"""
+    assert run(source, ["ids", "pictures"], path)["ids"] == rows(path) == [0, 1, 3]
+    with pytest.RaisesGroup(ZeroDivisionError):
+        run(source, ["strict_ids", "pictures"], path)
+
+
+async def test_a_lender_is_spoiled_only_until_its_transaction_ends(path):
+    source = "def saved(db: sqlite3.Connection, m: int) -> float: return _insert(db, m) or 1 / m"
+    driver = Driver(build(STORE + source))
+    async with driver.open(["db"], inputs={"path": path}) as shared:
+        plan = driver.prepare(["saved"], within=shared)
+        with pytest.RaisesGroup(ZeroDivisionError):
+            await plan.execute(inputs={"m": 0})
+        shared["db"].rollback()
+        await plan.execute(inputs={"m": 1})
+    assert rows(path) == [1]
+
+
+async def test_a_step_does_not_commit_a_spoiled_connection(path):
+    source = "def saved(db: sqlite3.Connection) -> float: return _insert(db, 0) or 1 / 0"
+    driver = Driver(build(STORE + source))
+    scope = await driver.open(["db"], inputs={"path": path})
+    with pytest.RaisesGroup(ZeroDivisionError):
+        await driver.execute(["saved"], within=scope)
+    with pytest.RaisesGroup(RuntimeError):
+        await scope.step()
+    assert (scope.closed, rows(path)) == (True, [])
+
+
+@pytest.mark.parametrize("commit", ["pass", "raise OSError"])
+def test_a_job_is_acknowledged_only_after_the_commit(commit):
+    source = f"""
+@contextlib.contextmanager
+def job() -> Iterator[int]:
+    yield 1
+    LOG.append("acknowledged")
+@contextlib.asynccontextmanager
+async def slow_db() -> AsyncIterator[Session]:
+    yield Session()
+    await asyncio.sleep(1)
+    {commit}
+    LOG.append("committed")
+def stored(slow_db: Session, job: int) -> None: ...
+"""
+    flow = build(SESSIONS + source)
+    with contextlib.suppress(ExceptionGroup):
+        on_virtual_clock(Driver(flow).execute(["stored"]))
+    assert (["committed", "acknowledged"] if commit == "pass" else []) == flow.LOG
+
+
+def test_threaded_calls_run_on_the_thread_of_their_connection(path):
+    source = """
+@execution(executor="thread")
+@contextlib.contextmanager
+def own(path: str) -> Iterator[sqlite3.Connection]:
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        yield connection
+@execution(executor="thread")
+def m(own: sqlite3.Connection) -> Parallelizable[int]:
+    for (m,) in own.execute("select 1 union select 2"): yield m
+@execution(executor="thread")
+@contextlib.contextmanager
+def cursor(own: sqlite3.Connection, m: int) -> Iterator[sqlite3.Cursor]:
+    with contextlib.closing(own.cursor()) as cursor: yield cursor
+@execution(executor="thread")
+def saved(cursor: sqlite3.Cursor, m: int) -> None: _insert(cursor, m)
+def count(saved: Collect[None]) -> int: return len(saved)
+"""
+    assert (run(source, ["count"], path), rows(path)) == ({"count": 2}, [1, 2])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+def test_playwrights_sync_api_works_as_a_threaded_resource():
+    flow = build("""
+        import shutil
+        from playwright.sync_api import Page, sync_playwright
+        @execution(executor="thread", exclusive=True)
+        @contextlib.contextmanager
+        def page() -> Iterator[Page]:
+            with sync_playwright() as playwright:
+                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+                yield browser.new_page()
+        @execution(executor="thread")
+        def answer(page: Page) -> int: return page.evaluate("6 * 7")
+    """)
+    assert Driver(flow).execute_sync(["answer"]) == {"answer": 42}
+
+
+def test_a_threaded_shutdown_that_succeeds_late_is_not_repeated(caplog):
+    flow = build("""
+        @execution(executor="thread")
+        def lease() -> int: return 1
+        @shutdown(of=lease, timeout=0.001, retries=2, initial_delay=0)
+        def commit(acquired: Acquisition[int]) -> None: LOG.append(time.sleep(0.02))
+        def used(lease: int) -> int: return lease
+    """)
+    assert (Driver(flow).execute_sync(["used"]), flow.LOG) == ({"used": 1}, [None])
+    assert "past its timeout" in caplog.text
