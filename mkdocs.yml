@@ -35,6 +35,7 @@ nav:
       - fan-out.md
       - caching.md
       - drill.md
+      - command-line.md
   - In a notebook:
       - workspace.md
       - notebook.md

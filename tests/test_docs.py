@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-EXAMPLE = re.compile(r"^```i?python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXAMPLE = re.compile(
+    r"^```(?:i?python\n|sh\n(?=sdax-hamilton ))(.*?)^```", re.MULTILINE | re.DOTALL
+)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -18,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     ran = subprocess.run(
         [sys.executable, __file__, page], cwd=tmp_path, capture_output=True, text=True
     )
@@ -46,5 +49,7 @@ if __name__ == "__main__":
     examples = EXAMPLE.findall(Path(sys.argv[1]).read_text())
     shell = InteractiveShell.instance()
     for example in examples:
-        if not shell.run_cell(example, store_history=True).success:
+        if example.startswith("sdax-hamilton "):
+            subprocess.run(["sh", "-ec", example], check=True)
+        elif not shell.run_cell(example, store_history=True).success:
             sys.exit(f"This example failed:\n{example}")
