@@ -47,6 +47,7 @@ if __name__ == "__main__":
     from IPython.core.interactiveshell import InteractiveShell
 
     examples = EXAMPLE.findall(Path(sys.argv[1]).read_text())
+    sys.path.insert(0, "")  # As in a kernel.
     shell = InteractiveShell.instance()
     for example in examples:
         if example.startswith("sdax-hamilton "):
