@@ -56,11 +56,22 @@ class Index:
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
         self._is_writable = False
+        self.openings = 0
+        """Grows whenever the index may have become another."""
 
-    def use(self, work: Callable[[sqlite3.Connection], T], *, writing: bool = False) -> T | None:
-        """Do the work, after a repair if need be. `None` if there is no index to read yet."""
+    def use(
+        self,
+        work: Callable[[sqlite3.Connection], T],
+        writing: bool = False,
+        *,
+        as_it_is: bool = False,
+    ) -> T | None:
+        """Do the work, after a repair if need be. `None` if there is no index to read yet.
+
+        With `as_it_is`, an open connection is used without a look at whether its file is there.
+        """
         try:
-            connection = self._connect(writing)
+            connection = (as_it_is and self._connection) or self._connect(writing)
             return work(connection) if connection else None
         except (sqlite3.Error, Damaged, UnicodeDecodeError) as error:
             if not self._is_damage(error):
@@ -87,6 +98,7 @@ class Index:
     def close(self) -> None:
         """Close the connection. The next use opens another."""
         connection, self._connection = self._connection, None
+        self.openings += 1
         if connection:
             connection.close()
 
@@ -142,6 +154,7 @@ class Index:
         try:
             # A commit then outlives its process at once, but waits for no disk.
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA wal_autocheckpoint = 4000")  # Each one does wait for it.
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("SELECT 1 FROM entries LIMIT 0")
         except BaseException:

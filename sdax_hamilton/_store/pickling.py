@@ -45,6 +45,8 @@ class Pickled(pickle.Pickler):
         return sum([len(piece) for part in self.parts for piece in part])
 
     def reducer_override(self, value: object) -> Any:
+        if type(value) is object:
+            raise pickle.PicklingError("a copy of a bare object() would be another sentinel")
         if isinstance(value, Path):
             self.paths.append(value)
         elif isinstance(value, type | FunctionType) and self._can_be_found(value):

@@ -4,16 +4,18 @@ import os
 import shutil
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from sdax_hamilton._store.files import Bytes, Files, Part
 from sdax_hamilton._store.folder import Folder
 from sdax_hamilton._store.index import Index, check_tree, insert
-from sdax_hamilton._store.records import Damaged, Entry, decode
+from sdax_hamilton._store.records import NO_DIGEST, Damaged, Entry, decode
 
 T = TypeVar("T")
 
@@ -47,12 +49,17 @@ class Store:
         self._index = Index(self.folder)
         self._files = Files(self.folder.home)
         self._has_swept = self._has_missed = False
+        self._put_once: dict[bytes, int] = {}
         weakref.finalize(self, _close, self._index)
+
+    def refresh(self) -> None:
+        """Notice if the folder has been removed or replaced. `find` alone does not, to be quick."""
+        self._use(lambda _: None)
 
     def find(self, key: bytes) -> Entry | None:
         """The entry under the key."""
         with _lock:
-            entry = self._index.use(lambda connection: _find(connection, key))
+            entry = self._index.use(partial(_find, key), as_it_is=True)
             if entry is None and not self._has_missed:
                 self._has_missed = True
                 self._index.use(check_tree)
@@ -93,6 +100,14 @@ class Store:
             self._files.remove(ticket)
             raise
         return entry
+
+    def put_once(self, key: bytes, make_value: Callable[[], bytes]) -> None:
+        """See that there is an entry under the key, which belongs to no node."""
+        if self._put_once.get(key) != self._index.openings:
+            if self.find(key) is None:
+                entry = Entry(key, NO_DIGEST, time.time(), 0.0, 0, False, NO_NODE, b"", b"", b"")
+                self.put(entry, [[make_value()]])
+            self._put_once[key] = self._index.openings
 
     def totals(self) -> list[tuple[str, int, int, float]]:
         """For each node its name, and the number, bytes and seconds of its entries."""
@@ -143,7 +158,7 @@ class Store:
                 return None
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
-                replaced = _find(connection, entry.key)
+                replaced = _find(entry.key, connection)
                 insert(connection, entry, replacing=True)
             return replaced
 
@@ -152,7 +167,7 @@ class Store:
             self._files.remove(replaced.content)
 
 
-def _find(connection: sqlite3.Connection, key: bytes) -> Entry | None:
+def _find(key: bytes, connection: sqlite3.Connection) -> Entry | None:
     rows = connection.execute("SELECT record FROM entries WHERE key = ?", (key,)).fetchall()
     if not rows:
         return None

@@ -91,7 +91,6 @@ CONTENDERS = {"ours": _ours, "joblib": _joblib, "Hamilton": _hamilton, "no cache
 
 
 async def _seconds(run, start, expected):
-    gc.collect()
     began = time.perf_counter()
     result = await result_of(lambda: run(start))
     seconds = time.perf_counter() - began
@@ -99,31 +98,40 @@ async def _seconds(run, start, expected):
     return seconds
 
 
-async def _round(make, folder, options):
-    """The seconds of each case, for one contender on an empty folder."""
-    length, rows = options.size(SMALL_NODES), options.size(250_000)
-    run = make(*_module(_small_chain(length), folder), folder / "small")
+async def _small_values(make, folder, options):
+    """Each figure is a mean over 2,000 calls, so that it includes SQLite's checkpoints."""
+    length = options.size(SMALL_NODES)
+    run = make(*_module(_small_chain(length), folder), folder / "cache")
     await _seconds(run, -1000, length - 1000)  # This one makes the folder.
-    starts = range(0, 5000, 1000)
+    starts = range(0, 1000 * options.size(20), 1000)
     for case in ("miss", "hit"):
         seconds = [await _seconds(run, start, start + length) for start in starts]
         yield case, sum(seconds) / len(starts) / length
-    run = make(*_module(_frame_chain(rows), folder), folder / "frames")
-    for case in ("frames", "frames-again"):
+
+
+async def _frames(make, folder, options):
+    rows = options.size(250_000)
+    run = make(*_module(_frame_chain(rows), folder), folder / "cache")
+    for case in ("frames", *["frames-again"] * 3):
         yield case, await _seconds(run, 0, FRAMES - 1)
-    run = make(*_module(_frame_chain(rows, last_step=20), folder), folder / "frames")
-    yield "frames-edited", await _seconds(run, 0, FRAMES + 18)
+    for step in (20, 300):
+        run = make(*_module(_frame_chain(rows, step), folder), folder / "cache")
+        yield "frames-edited", await _seconds(run, 0, FRAMES - 2 + step)
 
 
 async def _compare(options):
     names = list(CONTENDERS) if options.against else ["ours"]
     quickest = defaultdict(lambda: math.inf)
-    for _, name in itertools.product(range(min(options.rounds, 5)), names):
-        with tempfile.TemporaryDirectory() as folder:
-            async for case, seconds in _round(CONTENDERS[name], Path(folder), options):
-                quickest[case, name] = min(quickest[case, name], seconds)
+    for cases, measure in ((("hit", "miss"), _small_values), (list(GOALS)[2:], _frames)):
+        rounds = min(options.rounds, 5) if any(map(options.wants, cases)) else 0
+        for _, name in itertools.product(range(rounds), names):
+            gc.collect()
+            with tempfile.TemporaryDirectory() as folder:
+                async for case, seconds in measure(CONTENDERS[name], Path(folder), options):
+                    quickest[case, name] = min(quickest[case, name], seconds)
     rows = []
-    for case, goal in GOALS.items():
+    for case in filter(options.wants, GOALS):
+        goal = GOALS[case]
         row = [f"`{case}`", *(duration(quickest[case, name]) for name in names)]
         if options.against:
             ratio = min(quickest[case, "joblib"], quickest[case, "Hamilton"])
@@ -185,7 +193,6 @@ async def _many_items(options):
 
 
 def report(options):
-    if any(map(options.wants, GOALS)):
-        asyncio.run(_compare(options))
+    asyncio.run(_compare(options))
     if options.wants("items"):
         asyncio.run(_many_items(options))

@@ -15,6 +15,8 @@ _PATIENCE = 5.0
 """Seconds for which another thread's loop may be blocked before its call is given up on."""
 
 _claims: dict[object, "Claim"] = {}
+last_ended = object()
+"""It is replaced whenever a claim ends, in any thread."""
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_claims.clear)
@@ -39,6 +41,8 @@ class Claim:
 
     def end(self) -> None:
         """The result is stored, or will not come."""
+        global last_ended
+        last_ended = object()
         if _claims.get(self._call) is self:
             del _claims[self._call]
         self._has_ended, self._task = True, None

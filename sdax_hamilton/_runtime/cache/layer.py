@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable
+from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -13,7 +14,7 @@ from sdax_hamilton._graph.caching import caching_of, ignored_sources
 from sdax_hamilton._graph.overlap import is_inline
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._policy import Caching
-from sdax_hamilton._runtime.cache.claims import Claim
+from sdax_hamilton._runtime.cache import claims
 from sdax_hamilton._runtime.cache.keys import Counted, Key, Keys
 from sdax_hamilton._runtime.cache.shelf import Found, Shelf
 from sdax_hamilton._runtime.cache.unread import Unread, read_all
@@ -23,7 +24,7 @@ from sdax_hamilton._runtime.libraries.sdax_ import Again, Backoff, Halt
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._store.records import NO_DIGEST
-from sdax_hamilton._store.store import Store
+from sdax_hamilton._store.store import FAULTS, Store
 from sdax_hamilton.errors import NOTE
 from sdax_hamilton.events import CacheHit, CacheMissed
 
@@ -95,10 +96,10 @@ class _CachedNode:
         self._may_stay_unread = all(takers)
         # A stored digest that covers the user's classes was made under this node's `ignore`.
         self._takers_read_alike = all(each and each.ignore == caching.ignore for each in takers)
-        self._shares_arguments = bool(
-            not is_inline(step.node) or step.limits or step.takes_turns_on
-        )
-        """Whether other code runs between the making of a key and the end of its call."""
+        # Other code may change an argument while the call waits. And an unmarked node never said
+        # that nothing needs what it does to its own arguments, which a hit would leave undone.
+        may_wait = not is_inline(step.node) or step.limits or step.takes_turns_on
+        self._checks_arguments_again = bool(may_wait or not caching.is_marked)
 
     async def call(
         self, step: Step, inner: Call, run: Run, arguments: Arguments, is_needed: bool = False
@@ -114,6 +115,7 @@ class _CachedNode:
                 except Unreadable as error:
                     self._refuse(step, shelf, error)
                     break
+                last_ended = claims.last_ended
                 found = "its entry could not be read" if is_needed else shelf.find(key)
                 if type(found) is Found and run.root.must_call != step.node.name:
                     try:
@@ -130,10 +132,10 @@ class _CachedNode:
                 if Unread in map(type, arguments):
                     arguments = await read_all(step, run, arguments)
                     continue
-                claim = Claim((self._store, key.digest))
+                claim = claims.Claim((self._store, key.digest))
                 if (rival := claim.rival()) and not _keeps_a_turn(step, run):
                     await rival.wait()
-                elif not (found is None and type(shelf.find(key)) is Found):
+                elif claims.last_ended is last_ended or found or type(shelf.find(key)) is not Found:
                     # Otherwise another thread has made the call since the first look.
                     self._tell_of_miss(step, shelf, run, key, found, is_needed)
                     return await self._make(step, inner, shelf, run, arguments, key)
@@ -147,6 +149,9 @@ class _CachedNode:
         notes = run.root.part(_Notes)
         shelf = notes.shelves.get(step)
         if shelf is None:
+            if not notes.shelves:
+                with suppress(*FAULTS):  # The first lookup meets the same fault, and logs it.
+                    self._store.refresh()
             ignore = self._caching.ignore
             keys = notes.keys.get(ignore) or notes.keys.setdefault(ignore, Keys(ignore))
             shelf = notes.shelves[step] = Shelf(
@@ -168,10 +173,10 @@ class _CachedNode:
         seconds = perf_counter() - run.part(_Notes).starts.pop(step)
         if value is None and not self._caching.is_marked:
             return value
-        if self._shares_arguments and (name := shelf.changed_argument(run, arguments, key)):
+        if self._checks_arguments_again and (name := shelf.changed_argument(run, arguments, key)):
             shelf.not_stored(
-                f"its argument {name!r} changed while the call was under way, so the result may "
-                "be that of another value: give it a copy, or name it in @cached(ignore=...)"
+                f"its argument {name!r} changed while the call was under way; work on a copy, or "
+                "name it in @cached(ignore=...)"
             )
         else:
             await shelf.keep(run, key, value, seconds)

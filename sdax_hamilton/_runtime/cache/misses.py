@@ -6,14 +6,12 @@ and the name and digest of each part of the code.
 """
 
 import json
-import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from sdax_hamilton._fingerprint import Fingerprint, combine, differences
-from sdax_hamilton._store.records import NO_DIGEST, Entry
-from sdax_hamilton._store.store import FAULTS, NO_NODE, Store
+from sdax_hamilton._store.store import FAULTS, Store
 
 _SHORT = 8
 _MOST_NAMED = 3
@@ -56,12 +54,12 @@ class Misses:
     @cached_property
     def _recipe(self) -> bytes:
         key = combine("recipe", self._code.digest, tuple(self._names))
-        if self._store.find(key) is None:
-            parts = {label: digest[:_SHORT].hex() for label, digest in self._code.parts.items()}
-            text = json.dumps({"arguments": self._names, "code": parts}).encode()
-            entry = Entry(key, NO_DIGEST, time.time(), 0.0, 0, False, NO_NODE, b"", b"", b"")
-            self._store.put(entry, [[text]])
+        self._store.put_once(key, self._write_recipe)
         return key
+
+    def _write_recipe(self) -> bytes:
+        parts = {label: digest[:_SHORT].hex() for label, digest in self._code.parts.items()}
+        return json.dumps({"arguments": self._names, "code": parts}).encode()
 
     @cached_property
     def _latest(self) -> tuple[list[str], dict[str, bytes]] | None:
