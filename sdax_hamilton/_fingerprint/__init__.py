@@ -26,6 +26,9 @@
     libraries that were named, without the standard library, Hamilton and this package. Their
     versions are no part of the digest: `library_versions(names)` gives them.
 
+`reading.Reading(reader, node, met)`
+    Has the node's `fingerprint`, and can tell quickly whether that must be taken again.
+
 `Unreadable`
     A `TypeError` with `path` ("global `CLIENT`._pool[0]") and `reason`. Its message has both, and
     the caller adds the node and the way out.

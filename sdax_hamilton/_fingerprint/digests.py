@@ -2,7 +2,7 @@
 
 import marshal
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
@@ -38,8 +38,20 @@ class Unreadable(TypeError):
 
 def combine(*atoms: object) -> bytes:
     """One digest of digests, names and numbers, or of lists and tuples of them."""
-    # Version 2 is the last that writes a value in the same way whoever else refers to it.
-    return xxh3_128_digest(marshal.dumps(atoms, 2))  # type: ignore[arg-type]
+    try:
+        # Version 2 is the last that writes a value in the same way whoever else refers to it.
+        return xxh3_128_digest(marshal.dumps(atoms, 2))  # type: ignore[arg-type]
+    except ValueError:
+        return xxh3_128_digest(marshal.dumps(_shortened(atoms), 2))
+
+
+def _shortened(atom: object) -> Any:
+    """Marshal refuses 2 GB of text or bytes, so each gives way to a set that holds its digest."""
+    if type(atom) in (list, tuple):
+        return type(atom)(map(_shortened, atom))  # type: ignore[call-arg,call-overload]
+    if type(atom) is str:
+        return {(xxh3_128_digest(atom.encode(errors="surrogatepass")),)}
+    return {xxh3_128_digest(atom)} if type(atom) is bytes else atom
 
 
 def differences(then: Mapping[str, bytes], now: Mapping[str, bytes]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
@@ -28,6 +29,10 @@ class Part:
     held: Sequence[object] = ()
     source: "Parts | None" = None
     contents: object = None
+    is_immutable: bool = False
+    """Whether its contents could change only by being replaced."""
+    context: Sequence[tuple[ContextVar[Any], object]] = ()
+    """The context variables in it, with what each held."""
     is_value: bool = False
     code: object = None
     """A function's code object, as it was when the function was read."""
@@ -73,7 +78,7 @@ class Parts:
         subject: object = None,
     ) -> None:
         self._kinds = Kinds(own, ignore, by_identity)
-        self._definitions = Definitions(self._kinds.is_users, ignore, subject)
+        self.definitions = Definitions(self._kinds.is_users, ignore, subject)
         self._substitute = substitute
         self.by_identity = by_identity
         self._known: dict[object, Part] = {}
@@ -85,7 +90,7 @@ class Parts:
         walk = Walk(self._kinds.describe, self._substitute, self.by_identity)
         digest = walk.digest(contents, label)
         met = walk.definitions, walk.libraries, walk.paths, walk.held
-        return Part(label, subject, digest, *met, self, contents)
+        return Part(label, subject, digest, *met, self, contents, walk.is_immutable, walk.context)
 
     def reached_from(self, root: Part, seen: set[Part] | None = None) -> list[Part]:
         """The root and all that it refers to, nearest first. It skips, and adds to, `seen`."""
@@ -111,7 +116,7 @@ class Parts:
     def _read_definition(self, subject: Any) -> Part:
         label = _label(subject)
         try:
-            contents = self._definitions.contents(subject)
+            contents = self.definitions.contents(subject)
         except Exception as error:  # A metaclass, a proxy or an import has run code that failed.
             if not self.by_identity:
                 raise Unreadable(f"reading it raised {type(error).__name__}", label) from error

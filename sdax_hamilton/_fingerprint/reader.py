@@ -69,9 +69,10 @@ class Reader:
         reached = parts.reached_from(parts.read("the callable", function, function))
         return self._fingerprint(reached, True, innermost(function))
 
-    def node(self, node: Node) -> Fingerprint:
+    def node(self, node: Node, parts: Sequence[Part] = ()) -> Fingerprint:
         """Of what a node calls, with all that Hamilton's decorators bind. Not of its policy."""
-        return self._fingerprint(self.node_parts(node), reads_files(node), innermost(node.function))
+        parts = parts or self.node_parts(node)
+        return self._fingerprint(parts, reads_files(node), innermost(node.function))
 
     def node_parts(self, node: Node, seen: set[Part] | None = None) -> list[Part]:
         """All the parts of a node's fingerprint. The first is the node's own."""

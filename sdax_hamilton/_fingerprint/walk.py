@@ -10,15 +10,19 @@ walk. This is Tarjan's search for strongly connected components, so each object 
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from sdax_hamilton._fingerprint.contents import Contents, Given, Variable
+from sdax_hamilton._fingerprint.contents import UNSET, Contents, Given, Variable
 from sdax_hamilton._fingerprint.digests import ATOMS, Unreadable, combine
 from sdax_hamilton._fingerprint.files import named_files
 
 MOST_DEPTH = 1_000_000
+_IMMUTABLE = (Contents, Given, tuple, frozenset, re.Pattern)
+_IMMUTABLE_KINDS = ("name ", "hint", "stateless")
 
 Describe = Callable[[Any, set[str]], Contents | None]
 """Gives an object's contents, or `None` for a definition, and adds the libraries that it names."""
@@ -74,6 +78,9 @@ class Walk:
         self.libraries: set[str] = set()
         self.paths: list[str] = []
         self.held: list[object] = []
+        self.context: list[tuple[ContextVar[Any], object]] = []
+        self.is_immutable = True
+        """Whether nothing but definitions was met that can be changed in place."""
         self._describe = describe
         self._substitute = substitute
         self._by_identity = by_identity
@@ -127,6 +134,10 @@ class Walk:
             token = name.rpartition(".")[2], 0 if self._only_to_sort else len(self.definitions)
             self._done[key] = token, value
             return token
+        if type(value) not in _IMMUTABLE and not contents.kind.startswith(_IMMUTABLE_KINDS):
+            self.is_immutable = False
+            if type(value) is ContextVar:
+                self.context.append((value, value.get(UNSET)))
         if contents.kind == "lock" and self._before_seal:
             raise Unreadable("it is a live object of a library, with a lock in it")
         if not contents.items:

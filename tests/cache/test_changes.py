@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 from sdax_hamilton import Cache, Driver
-from sdax_hamilton._fingerprint import installed
+from sdax_hamilton._fingerprint import Reader, installed
 from sdax_hamilton.testing import check_cleanup, faked
 from tests.cache.helpers import finished, flow, reasons, result, script
+from tests.flows import until
 
 CODE = """
 import enum, functools, re
@@ -178,13 +179,23 @@ def by_record(record: dict) -> str:
 """
 
 
-@pytest.mark.parametrize("output", ["by_input", "by_path", "by_computed", "by_list", "by_item"])
+@pytest.mark.parametrize(
+    "output", ["by_input", "by_path", "by_computed", "by_list", "by_item", "by_record"]
+)
 async def test_a_file_that_an_argument_names_counts(output):
     inputs = {"name": "notes.txt", "stem": "notes"}
     for content in ("one", "one", "three"):
         if not Path("notes.txt").exists() or Path("notes.txt").read_text() != content:
             Path("notes.txt").write_text(content)
         assert await Driver(flow(FILES)).execute([output], inputs=inputs) == {output: content}
+
+
+async def test_a_cache_inside_a_folder_that_is_an_input_does_not_change_it():
+    source = "@cached\ndef count(folder: Path) -> int:\n    return 1"
+    options = {"driver": {"cache": "kept"}, "folder": Path()}
+    Path("kept").mkdir(0o700)
+    await result(source, "count", **options)
+    assert await reasons(source, "count", **options) == []
 
 
 @pytest.mark.parametrize("kind", ["Path", "str"])
@@ -267,7 +278,7 @@ def through_item(for_item: Collect[str]) -> str:
 """
 
 
-@pytest.mark.parametrize("output", ["direct", "through_wrapper", "through_item"])
+@pytest.mark.parametrize("output", ["direct", "through_part", "through_wrapper", "through_item"])
 async def test_a_resource_counts_by_what_it_was_made_from(output, monkeypatch):
     assert await result(RESOURCES, output, stem="a") == "a"
     assert await reasons(RESOURCES, output, stem="a") == []
@@ -440,7 +451,7 @@ async def test_a_result_is_not_stored_if_its_argument_changed_under_the_call(cap
         await asyncio.sleep(0)
     request["page"] = 2
     assert await call == 2
-    assert "argument 'request' changed while the call was under way" in caplog.text
+    assert "argument `request` changed while the call was under way" in caplog.text
     assert await result(source, "page", request={"page": 1}) == 1
 
 
@@ -497,3 +508,182 @@ async def test_a_drill_breaks_a_cached_node_and_pays_for_it_only_once(calls):
     assert (await check_cleanup(Driver(module).prepare(["after"]))).ok
     assert "A drill's failure, in node 'paid'." in module.LOG
     assert calls() == ["paid"]
+
+
+CONSTANTS = """
+import math, re
+from math import sqrt
+LIMIT = (1, "a")
+WORD = re.compile("a+")
+
+def _inner(n, step=1):
+    return n + step
+
+def _scaled(by):
+    def _scale(n):
+        return n * by
+
+    return _scale
+
+_scale = _scaled(2)
+
+@cached
+def answer(x: int, name: str = "notes.txt") -> list[object]:
+    text = open(name).read() if os.path.exists(name) else None
+    size = len(WORD.pattern), getattr(_inner, "note", None), os.environ.get("SOME_SETTING")
+    return [_inner(x), _scale(x), LIMIT, sqrt(x), math.floor(x), text, size]
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "LIMIT = (1.0, 'a')",
+        "WORD = re.compile('aa+')",
+        "sqrt = math.exp",
+        "len = repr",
+        "_inner.__defaults__ = (2,)",
+        "_inner.__code__ = (lambda n, step: n - step).__code__",
+        "_inner.note = 'new'",
+        "_scale.__closure__[0].cell_contents = 3",
+        "def _inner(n): return 0",
+        "Path('notes.txt').write_text('new')",
+        "PATCH.setenv('SOME_SETTING', 'new')",
+    ],
+)
+async def test_a_plan_that_remembers_immutable_code_still_sees_each_change(change, monkeypatch):
+    module = flow(CONSTANTS, PATCH=monkeypatch)
+    plan = Driver(module).prepare(["answer"])
+    before = await plan.execute(inputs={"x": 4})
+    with monkeypatch.context() as patch:
+        patch.delattr(Reader, "node_parts")  # So the code cannot be read again.
+        assert await plan.execute(inputs={"x": 4}) == before
+    exec(change, vars(module))
+    after = await plan.execute(inputs={"x": 4})
+    assert repr(before) != repr(after) == repr({"answer": module.answer(4)})
+
+
+@pytest.mark.parametrize(
+    ("setting", "getting"),
+    [
+        ("global CURRENT; CURRENT = item", "CURRENT"),
+        ("os.environ['CURRENT_ITEM'] = str(item)", "int(os.environ['CURRENT_ITEM'])"),
+        ("VARIABLE.set(item)", "VARIABLE.get()"),
+    ],
+)
+async def test_a_name_that_gets_another_value_during_a_run_is_seen(setting, getting, monkeypatch):
+    source = f"""
+    import contextvars
+    CURRENT, VARIABLE = None, contextvars.ContextVar("variable")
+
+    def item() -> Parallelizable[int]:
+        yield from range(3)
+
+    def chosen(item: int) -> None:
+        {setting}
+
+    @cached
+    def seen(chosen: None) -> int:
+        return {getting}
+
+    def all_seen(seen: Collect[int]) -> list:
+        return seen
+    """
+    monkeypatch.setenv("CURRENT_ITEM", "")
+    assert await result(source, "all_seen") == [0, 1, 2]
+    assert await reasons(source, "all_seen") == []
+
+
+async def test_a_nodes_own_counter_is_read_once_so_that_a_restart_hits():
+    source = """
+    CALLS = 0
+
+    def item() -> Parallelizable[int]:
+        yield from range(3)
+
+    @cached
+    async def counted(item: int) -> int:
+        global CALLS
+        CALLS += 1
+        return item
+
+    def total(counted: Collect[int]) -> int:
+        return sum(counted)
+    """
+    await result(source, "total")
+    assert await reasons(source, "total") == []
+
+
+async def test_a_result_is_not_stored_if_a_cell_edits_its_code_under_the_call(caplog):
+    source = """
+    PROMPT = "old"
+
+    @cached(ignore="GO")
+    async def answer() -> str:
+        await GO.wait()
+        return PROMPT
+    """
+    module = flow(source, GO=asyncio.Event())
+    call = asyncio.create_task(result(module, "answer"))
+    await until(lambda: any(task.get_name() == "call of answer" for task in asyncio.all_tasks()))
+    module.PROMPT = "new"
+    module.GO.set()
+    assert await call == "new"
+    assert "global `PROMPT` changed while the call was under way" in caplog.text
+    module.PROMPT = "old"
+    assert await result(module, "answer") == "old"
+
+
+async def test_caching_everything_keeps_a_change_that_one_node_makes_for_another():
+    source = """
+    def marked(rows: list) -> int:
+        rows.append("mark")
+        return 1
+
+    def shown(rows: list, marked: int) -> str:
+        return repr(rows)
+    """
+    for _ in range(2):
+        shown = await result(source, "shown", driver={"cache": Cache(everything=True)}, rows=[])
+        assert shown == "['mark']"
+
+
+async def test_a_sentinel_is_not_replaced_by_a_copy():
+    source = """
+    NOTHING = object()
+
+    @cached
+    def found() -> list:
+        return [NOTHING]
+
+    def is_nothing(found: list) -> bool:
+        return found[0] is NOTHING
+    """
+    assert await result(source, "is_nothing") and await result(source, "is_nothing")
+
+
+async def test_a_global_that_one_node_changes_in_place_is_read_again_for_the_next():
+    source = """
+    SETTINGS, CALLS = {"tone": "plain"}, []
+
+    @cached
+    def before() -> str:
+        CALLS.append("before")
+        return SETTINGS["tone"]
+
+    def chosen(before: str, tone: str) -> None:
+        SETTINGS["tone"] = tone
+
+    @cached
+    def after(chosen: None) -> str:
+        return SETTINGS["tone"]
+
+    @cached
+    def logged(before: str) -> str:
+        CALLS.append("logged")
+        return before
+    """
+    assert [await result(source, "after", tone=tone) for tone in ("dry", "warm")] == ["dry", "warm"]
+    Cache().clear()
+    await result(source, "logged")
+    assert await reasons(source, "logged") == []

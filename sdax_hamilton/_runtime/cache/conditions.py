@@ -36,6 +36,7 @@ class Conditions:
     """Writes and checks those of one node's results, in one run."""
 
     def __init__(self, node: Node, reader: Reader, code: Fingerprint) -> None:
+        self.code = code
         self._node = node
         self._reader = reader
         self._libraries = library_versions(code.libraries) if code.libraries else {}

@@ -1,11 +1,11 @@
 """The key of one call: the fingerprints of its node's code and of its arguments."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader, Unreadable, combine
-from sdax_hamilton._fingerprint.files import may_name_file
+from sdax_hamilton._fingerprint.parts import Part
+from sdax_hamilton._fingerprint.reading import Reading
 from sdax_hamilton._graph.caching import ignored_sources
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._runtime.cache.unread import Unread
@@ -27,13 +27,16 @@ class Key(NamedTuple):
 class Keys:
     """Makes the keys of one run and its items, for the nodes that have one `ignore`.
 
-    It reads each node's code, and the globals that it uses, only once.
+    It reads a node's code and globals at its first call, and again only if one of those names is
+    given another value. `earlier` has readings from the plan's other runs, and gets this one's.
     """
 
-    def __init__(self, ignore: frozenset[str]) -> None:
+    def __init__(self, ignore: frozenset[str], earlier: dict[Node, Reading]) -> None:
         self.reader = Reader(ignore=ignore)
         self._ignore = ignore
-        self._code: dict[Node, Fingerprint] = {}
+        self._met: set[Part] = set()
+        self._earlier = earlier
+        self._readings: dict[Node, Reading] = {}
         self._resources: dict[tuple[int, str], bytes] = {}
 
     def of_call(self, run: Run, node: Node, counted: Counted, arguments: Sequence[Any]) -> Key:
@@ -43,10 +46,24 @@ class Keys:
         return Key(combine(code.digest, tuple(counted), digests), code, digests)
 
     def _code_of(self, node: Node) -> Fingerprint:
-        code = self._code.get(node)
-        if code is None:
-            code = self._code[node] = self.reader.node(node)
-        return code
+        reading = self._readings.get(node)
+        if reading is None:
+            reading = self._earlier.get(node)
+            if reading and reading.still_holds():
+                self._readings[node] = reading
+                return reading.fingerprint
+            reading = self._read(node)
+        if reading.is_outdated or reading.is_rebound():
+            self.reader, self._met = Reader(ignore=self._ignore), set()
+            reading = self._read(node)
+        return reading.fingerprint
+
+    def _read(self, node: Node) -> Reading:
+        self._earlier.pop(node, None)
+        reading = self._readings[node] = Reading(self.reader, node, self._met)
+        if reading.is_immutable:
+            self._earlier[node] = reading
+        return reading
 
     def _argument(self, run: Run, name: str, value: Any, names_only: bool = False) -> bytes:
         if type(value) is Unread:
@@ -56,9 +73,7 @@ class Keys:
         selection = run.program.selection
         if name in selection.owners:
             return self._resource(run, name)
-        # Any word may be the name of a folder, so a computed string counts only by a file.
-        files = os.path.isfile(text) if (text := first_text(value)) else False
-        files = files or name not in selection.nodes
+        files: Literal["likely", True] = "likely" if name in selection.nodes else True
         label = f"argument `{name}`"
         try:
             return self.reader.value(value, label, files=files, names_only=names_only).digest
@@ -97,13 +112,6 @@ class Keys:
             if not run.item:
                 self._resources[run.number, name] = digest
         return digest
-
-
-def first_text(value: object) -> str | None:
-    """The string, or the first of a list of strings, if it could be the name of a file."""
-    if (type(value) is list or type(value) is tuple) and value:
-        value = value[0]
-    return value if type(value) is str and may_name_file(value) else None
 
 
 def _resources_of(run: Run) -> Iterator[tuple[str, object]]:

@@ -10,7 +10,9 @@ from time import perf_counter
 from typing import Any
 
 from sdax_hamilton._fingerprint import Unreadable
+from sdax_hamilton._fingerprint.reading import Reading
 from sdax_hamilton._graph.caching import caching_of, ignored_sources
+from sdax_hamilton._graph.model import Node
 from sdax_hamilton._graph.overlap import is_inline
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._policy import Caching
@@ -40,6 +42,7 @@ class CacheLayers:
         self._store = store
         self._selection = selection
         self._cachings = {n: caching_of(node, selection) for n, node in selection.nodes.items()}
+        self._readings: dict[frozenset[str], dict[Node, Reading]] = defaultdict(dict)
         self._takers: dict[str, list[Caching | None]] = defaultdict(list)
         """For each value, how all that take it are cached. An output or a collector is not."""
         for name in selection.nodes if reads_all else selection.outputs:
@@ -59,7 +62,8 @@ class CacheLayers:
             return None
         ignored = ignored_sources(step.node, caching.ignore, self._selection)
         counted = {name: at for at, name in enumerate(step.keywords) if name not in ignored}
-        return _CachedNode(self._store, step, caching, counted, self._takers[step.node.name]).call
+        readings, takers = self._readings[caching.ignore], self._takers[step.node.name]
+        return _CachedNode(self._store, step, caching, counted, readings, takers).call
 
     def note_start(self, step: Step) -> Around | None:
         """It goes below every queue, since time in one is not time that a hit saves."""
@@ -88,18 +92,20 @@ class _CachedNode:
         step: Step,
         caching: Caching,
         counted: Counted,
+        readings: dict[Node, Reading],
         takers: list[Caching | None],
     ) -> None:
         self._store = store
         self._caching = caching
         self._counted = counted
+        self._readings = readings
         self._may_stay_unread = all(takers)
         # A stored digest that covers the user's classes was made under this node's `ignore`.
         self._takers_read_alike = all(each and each.ignore == caching.ignore for each in takers)
         # Other code may change an argument while the call waits. And an unmarked node never said
         # that nothing needs what it does to its own arguments, which a hit would leave undone.
         may_wait = not is_inline(step.node) or step.limits or step.takes_turns_on
-        self._checks_arguments_again = bool(may_wait or not caching.is_marked)
+        self._checks_key_again = bool(may_wait or not caching.is_marked)
 
     async def call(
         self, step: Step, inner: Call, run: Run, arguments: Arguments, is_needed: bool = False
@@ -153,7 +159,9 @@ class _CachedNode:
                 with suppress(*FAULTS):  # The first lookup meets the same fault, and logs it.
                     self._store.refresh()
             ignore = self._caching.ignore
-            keys = notes.keys.get(ignore) or notes.keys.setdefault(ignore, Keys(ignore))
+            keys = notes.keys.get(ignore) or notes.keys.setdefault(
+                ignore, Keys(ignore, self._readings)
+            )
             shelf = notes.shelves[step] = Shelf(
                 self._store, step, self._caching, self._counted, keys
             )
@@ -173,10 +181,10 @@ class _CachedNode:
         seconds = perf_counter() - run.part(_Notes).starts.pop(step)
         if value is None and not self._caching.is_marked:
             return value
-        if self._checks_arguments_again and (name := shelf.changed_argument(run, arguments, key)):
+        if self._checks_key_again and (change := shelf.change_since(key, run, arguments)):
             shelf.not_stored(
-                f"its argument {name!r} changed while the call was under way; work on a copy, or "
-                "name it in @cached(ignore=...)"
+                f"{change} while the call was under way; work on a copy, or name it in "
+                "@cached(ignore=...)"
             )
         else:
             await shelf.keep(run, key, value, seconds)

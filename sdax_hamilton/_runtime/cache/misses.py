@@ -23,7 +23,7 @@ class Misses:
     def __init__(self, store: Store, label: str, code: Fingerprint, names: Sequence[str]) -> None:
         self._store = store
         self._label = label
-        self._code = code
+        self.code = code
         self._names = names
 
     def origin(self, arguments: Sequence[bytes]) -> bytes:
@@ -53,12 +53,12 @@ class Misses:
 
     @cached_property
     def _recipe(self) -> bytes:
-        key = combine("recipe", self._code.digest, tuple(self._names))
+        key = combine("recipe", self.code.digest, tuple(self._names))
         self._store.put_once(key, self._write_recipe)
         return key
 
     def _write_recipe(self) -> bytes:
-        parts = {label: digest[:_SHORT].hex() for label, digest in self._code.parts.items()}
+        parts = {label: digest[:_SHORT].hex() for label, digest in self.code.parts.items()}
         return json.dumps({"arguments": self._names, "code": parts}).encode()
 
     @cached_property
@@ -69,7 +69,7 @@ class Misses:
             if entry and (recipe_entry := self._store.find(entry.origin[:16])):
                 recipe = json.loads(bytes(self._store.read(recipe_entry)[0]))
                 then = {label: bytes.fromhex(text) for label, text in recipe["code"].items()}
-                now = {label: digest[:_SHORT] for label, digest in self._code.parts.items()}
+                now = {label: digest[:_SHORT] for label, digest in self.code.parts.items()}
                 shorts = entry.origin[16:]
                 return differences(then, now), {
                     name: shorts[n * _SHORT : (n + 1) * _SHORT]

@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from sdax_hamilton._fingerprint import Fingerprint, Unreadable
+from sdax_hamilton._fingerprint import Fingerprint, Unreadable, differences
 from sdax_hamilton._policy import Caching
 from sdax_hamilton._runtime.cache.conditions import Conditions, Verdict
-from sdax_hamilton._runtime.cache.keys import Counted, Key, Keys, first_text
+from sdax_hamilton._runtime.cache.keys import Counted, Key, Keys
 from sdax_hamilton._runtime.cache.misses import Misses
 from sdax_hamilton._runtime.call.step import Arguments, Step
 from sdax_hamilton._runtime.run.state import Run
@@ -52,15 +53,19 @@ class Shelf:
         """That of a call with these arguments. Raises `Unreadable`."""
         return self._keys.of_call(run, self._step.node, self._counted, arguments)
 
-    def changed_argument(self, run: Run, arguments: Arguments, key: Key) -> str | None:
-        """The name of one that is no longer as it was when the key was made."""
+    def change_since(self, key: Key, run: Run, arguments: Arguments) -> str | None:
+        """What is no longer as it was when the key was made."""
         try:
-            pairs = zip(
-                self._counted, key.arguments, self.key(run, arguments).arguments, strict=True
-            )
+            now = self.key(run, arguments)
         except Unreadable as error:
-            return error.path
-        return next((name for name, before, after in pairs if before != after), None)
+            return f"{error.path} changed"
+        if now.digest == key.digest:
+            return None
+        pairs = zip(self._counted, key.arguments, now.arguments, strict=True)
+        changes = [f"argument `{name}` changed" for name, before, after in pairs if before != after]
+        return (
+            ", ".join(changes or differences(key.code.parts, now.code.parts)) or "its code changed"
+        )
 
     def find(self, key: Key) -> Found | str | None:
         """The entry; or why it cannot be used; or `None` if there is none."""
@@ -93,12 +98,12 @@ class Shelf:
         conditions, now = self._checker(key.code), time.time()
         try:
             pickled = Pickled(value, conditions.can_find)
-            named: Any = () if not first_text(value) else [value] if type(value) is str else value
-            paths: list[Any] = [*pickled.paths, *(each for each in named if type(each) is str)]
+            digest, named = self._fingerprint(value)
+            paths: list[Path | str] = [*named, *pickled.paths]
             entry = Entry(
                 key.digest,
                 # What names a file counts by the file as it is then, so it will have to be read.
-                NO_DIGEST if paths else self._digest(value),
+                NO_DIGEST if paths else digest,
                 *(now, seconds, 0, False, self._step.node.label),
                 conditions.write(value, pickled.definitions, paths, now - seconds),
                 self.misses(key).origin(key.arguments),
@@ -113,7 +118,7 @@ class Shelf:
 
     def misses(self, key: Key) -> Misses:
         """What explains this node's misses."""
-        if self._misses is None:
+        if self._misses is None or self._misses.code is not key.code:
             names = list(self._counted)
             self._misses = Misses(self._store, self._step.node.label, key.code, names)
         return self._misses
@@ -138,15 +143,17 @@ class Shelf:
             )
 
     def _checker(self, code: Fingerprint) -> Conditions:
-        if self._conditions is None:
+        if self._conditions is None or self._conditions.code is not code:
             self._conditions = Conditions(self._step.node, self._keys.reader, code)
         return self._conditions
 
-    def _digest(self, value: object) -> bytes:
+    def _fingerprint(self, value: object) -> tuple[bytes, Sequence[str]]:
+        """Its digest as an argument, and the files that it may name."""
         try:
-            return self._keys.reader.value(value).digest
+            fingerprint = self._keys.reader.value(value, files="likely")
         except Unreadable:  # That is an error only if a cached node takes it.
-            return NO_DIGEST
+            return NO_DIGEST, ()
+        return fingerprint.digest, fingerprint.paths
 
 
 async def _off_the_loop(run: Run, work: Callable[[], T]) -> T:
