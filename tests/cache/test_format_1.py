@@ -4,14 +4,16 @@ Never write it again: a new format gets a folder and a test of its own.
 """
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from sdax_hamilton import Cache
+from sdax_hamilton._fingerprint import installed
 from sdax_hamilton._store.pickling import unpickle
-from tests.cache.helpers import flow
+from tests.cache.helpers import flow, reasons, result
 
 WRITTEN_BY = """
 import numpy as np
@@ -54,3 +56,12 @@ def test_its_entries_are_listed_and_read(cache, caplog):
     assert entries["point"].conditions.startswith(b'{"definitions":[["","Point",')
     assert store.find(entries["text"].origin[:16]).content.startswith(b'{"arguments": ["word"]')
     assert not caplog.records
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="keys hold Python 3.11's bytecode")
+async def test_its_keys_are_still_the_ones_that_are_made(cache, monkeypatch):
+    """If this fails, an upgrade makes everyone pay again for every call. Is that worth it?"""
+    monkeypatch.setattr(installed, "_version", lambda library: "2.4.6")
+    options = {"driver": {"cache": cache}, "word": "ab"}
+    assert await reasons(WRITTEN_BY, "array", **options) == []
+    assert np.array_equal(await result(WRITTEN_BY, "array", **options), np.arange(4400))
