@@ -14,7 +14,11 @@ from sdax_hamilton._runtime.run.blocking import block_on
 from sdax_hamilton._runtime.run.interrupts import guard_runs
 from sdax_hamilton._runtime.run.live import abort_everything
 from sdax_hamilton._runtime.run.plan_run import PlanRun
-from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
+from sdax_hamilton._runtime.run.tasks import (
+    is_in_a_release,
+    runs_waiting_for,
+    runs_waiting_for_this_task,
+)
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Report
 from sdax_hamilton.events import Observer
@@ -80,7 +84,9 @@ class RunView:
         )
 
     def borrows_from(self, other: "RunView") -> bool:
-        """Whether it was prepared within that scope, or within one that was."""
+        """Whether it runs within that scope, directly or not, or is a call of that workspace."""
+        if self._run.heir is other._run:
+            return True
         lender = self._run.lender
         while lender and lender is not other._run:
             lender = lender.lender
@@ -157,6 +163,9 @@ class RunView:
         """As `ask`, with the reason that the cancellation will give."""
         self.is_aborting = not self._run.settled
         abort_requests.add(self.loop, partial(self._abort_unless_settled, reason))
+        # No cancellation reaches a plan that one of its nodes runs with `execute_sync`.
+        for inner in self._nested() if self.is_aborting else ():
+            abort_requests.add(inner.loop, partial(inner._abort_unless_settled, reason))
         return asyncio.run_coroutine_threadsafe(ending.await_end(self._run), self.loop)
 
     async def abort(self, reason: str) -> None:
@@ -167,6 +176,14 @@ class RunView:
             await ending.await_end(self._run)
 
         await ending.on_its_loop(self._run, "abort", abort_with_reason)
+
+    def _nested(self) -> list["RunView"]:
+        return [
+            RunView(run)
+            for run in list(live.runs.values())
+            if any(outer.number == self.number for outer in runs_waiting_for(run.started_in))
+            and not (is_in_a_release(run.started_in) or run.is_idle() or run.loop.is_closed())
+        ]
 
     def _hung(self, name: str | None) -> list[giving_up.Releasing]:
         return _older_than(_HUNG_AFTER, giving_up.releases_of(self._run, name))

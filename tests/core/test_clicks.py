@@ -27,7 +27,6 @@ def clicked(insert: int) -> int:
     return 1
 
 def after(clicked: int) -> int: return LOG.append("after") or 1
-async def beside(insert: int) -> int: return LOG.append("beside") or 1
 
 def number() -> Parallelizable[int]: yield from range(3)
 @contextlib.contextmanager
@@ -41,6 +40,8 @@ def all_stored(stored: Collect[int]) -> int: return len(stored)
 
 async def nested() -> int:
     return (await driver.prepare(["after"]).execute())["after"]
+
+def nested_sync() -> int: return driver.prepare(["after"]).execute_sync()["after"]
 
 @contextlib.contextmanager
 def late(insert: int) -> Iterator[int]:
@@ -85,7 +86,13 @@ def shop(tmp_path, request):
 
 @pytest.mark.parametrize(
     ("output", "log"),
-    [("clicked", []), ("after", []), ("all_stored", ["stored"]), ("nested", [])],
+    [
+        ("clicked", []),
+        ("after", []),
+        ("all_stored", ["stored"]),
+        ("nested", []),
+        ("nested_sync", []),
+    ],
 )
 async def test_no_further_node_starts_and_nothing_commits(shop, output, log):
     with pytest.raises(asyncio.CancelledError, match="aborted"):

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from sdax_hamilton import failure_tree
-from tests.flows import plan_of, until
+from sdax_hamilton import Driver, failure_tree
+from tests.flows import build, plan_of, until
 
 FLOW = """
 import threading
@@ -87,3 +87,18 @@ async def test_it_refuses_a_release_that_has_not_begun(tmp_path):
     assert (tmp_path / "work").exists()
     await scope.give_up("server")
     await asyncio.gather(ending, return_exceptions=True)
+
+
+async def test_a_workspace_gives_up_too(tmp_path):
+    flow = build(FLOW.format(execution="", prefix="async ", hang=HANGS["waits"][2]))
+    workspace = Driver(flow).workspace({"path": tmp_path / "work"})
+    await workspace.execute(["server"])
+    ending = asyncio.create_task(workspace.aclose())
+    await until(flow.started.is_set)
+
+    await workspace.give_up("server")
+
+    with pytest.raises(ExceptionGroup):
+        await ending
+    assert not (tmp_path / "work").exists()
+    assert repr(workspace).startswith("<Workspace: failed")

@@ -6,10 +6,6 @@ import sqlite3
 import ipykernel
 import pytest
 
-pytestmark = pytest.mark.skipif(
-    ipykernel.version_info < (7, 4), reason="No click reaches it while a cell blocks."
-)
-
 FLOW = """
     import sqlite3
     from sdax_hamilton._runtime.run import abort_requests
@@ -35,6 +31,7 @@ FLOW = """
 """
 
 
+@pytest.mark.skipif(ipykernel.version_info < (7, 4), reason="No click reaches a blocked kernel.")
 @pytest.mark.parametrize(
     ("code", "label"),
     [

@@ -70,9 +70,7 @@ def test_a_retyped_cell_is_told_of_the_copy_and_can_abort_it(kernel):
 
     cell = kernel.run(OPEN, "retyped")
 
-    assert re.search(
-        r"same resources: 'pool', 'session', in old = scope from In \[\d+\]", cell.text
-    )
+    assert re.search(r"same resources: 'pool', 'session' \(old = scope, from In \[\d+\]", cell.text)
     *_, button = (m for m, state in kernel.widgets.items() if state.get("description") == "Abort")
     kernel.press((button, None))
     kernel.until(lambda: "aborted: 'answer'" in cell.text)
@@ -86,7 +84,20 @@ def test_the_tree_names_the_scope_that_is_in_the_way(kernel):
     cell = kernel.attempt("await Driver(db, rows).execute(['rows'])")
 
     assert "database is locked" in cell.text
-    assert "! An earlier cell still held the same resources: 'db', in scope from In [" in cell.text
+    assert "! An earlier cell still held the same resources: 'db' (scope, from In [" in cell.text
+
+
+def test_a_workspace_is_not_in_the_way_of_its_own_call(kernel):
+    kernel.run("""
+        def broken(pool: list) -> int: raise KeyError
+        ws = Driver(pool, close_pool, broken).workspace()
+        await ws.execute(["pool"])
+    """)
+
+    cell = kernel.attempt("await ws.execute(['broken'])")
+
+    assert "KeyError" in cell.text
+    assert "earlier cell" not in cell.text
 
 
 def test_scopes_gives_the_variable_the_cell_and_the_age(kernel):
@@ -95,7 +106,9 @@ def test_scopes_gives_the_variable_the_cell_and_the_age(kernel):
 
     text = listed(kernel, kernel.run("%scopes"))
 
-    assert re.search(rf"open answer ?scope, from In \[{number}\], \d+ s old ?holding pool", text)
+    assert re.search(
+        rf"open answer ?scope, from In \[{number}\], under 1 min old ?holding pool", text
+    )
     assert "workspace ws, from In [" in text
 
 

@@ -125,6 +125,7 @@ def rivals(run: RunView) -> list[tuple[RunView, list[str]]]:
     found = [
         (other, [name for name in other.held if name in wanted])
         for other, _ in (left_open() if wanted else ())
+        if not run.borrows_from(other)
     ]
     return [(other, names) for other, names in found if names]
 

@@ -9,7 +9,6 @@ from IPython.core.getipython import get_ipython
 
 from sdax_hamilton._notebook.kernel import cells
 from sdax_hamilton._plain_text import one_line
-from sdax_hamilton._render.style import duration
 from sdax_hamilton._run_view import RunView
 from sdax_hamilton._wording import first_few, listing
 
@@ -39,8 +38,10 @@ def whereabouts(run: RunView, names: Collection[str]) -> str:
     subject = " = ".join(names) or ("an `async with`" if run.is_in_block else "in no variable")
     terms = [f"workspace {subject}" if run.mode == "workspace" else subject]
     if origin := cells.origin_of(run):
-        age = time.monotonic() - origin.opened_at
-        terms += [f"from {cell_words(run)}", f"{duration(age) if age > 60 else f'{age:.0f} s'} old"]
+        # In whole minutes, or a live list would send a message every second.
+        hours, minutes = divmod(int(time.monotonic() - origin.opened_at) // 60, 60)
+        age = f"{hours} h {minutes} min" if hours else f"{minutes or 'under 1'} min"
+        terms += [f"from {cell_words(run)}", f"{age} old"]
     return ", ".join(terms)
 
 
@@ -53,7 +54,7 @@ def line(status: str, outputs: Iterable[str], held: Collection[str], where: str)
 def rivalry(rivals: Sequence[tuple[RunView, list[str]]]) -> str:
     """What to tell of the `cells.rivals` of a run."""
     holders = (
-        f"{listing(names)}, in {' = '.join(variables(run)) or 'a scope'} from {cell_words(run)}"
+        f"{listing(names)} ({' = '.join(variables(run)) or 'a scope'}, from {cell_words(run)})"
         for run, names in rivals
     )
     return f"An earlier cell still held the same resources: {first_few(holders, 3)}."

@@ -85,7 +85,12 @@ def is_in_a_release(mark: Mark | None) -> bool:
 
 def runs_waiting_for_this_task() -> list["Run"]:
     """The runs that cannot end before the current node or holder does."""
-    waiting, mark = [], _inside.get()
+    return runs_waiting_for(_inside.get())
+
+
+def runs_waiting_for(mark: Mark | None) -> list["Run"]:
+    """The same for the task that has this mark."""
+    waiting = []
     while mark:
         reference, holding, mark = mark
         if (run := reference()) and (not run.closed if holding else run.computing):
