@@ -222,8 +222,9 @@ def live_run(number: int) -> RunView | None:
 
 
 def give_up_releases(reason: str, *, older_than: float) -> list[str]:
-    """From any thread, give up each release that has taken so many seconds, and name them."""
-    hung = _older_than(older_than, giving_up.under_way.copy().values())
+    """From any thread, give up and name each that has held up others for so many seconds."""
+    slow = _older_than(older_than, giving_up.under_way.copy().values())
+    hung = [each for each in slow if each.holds_up_others]
     for each in hung:
         each.give_up(reason)
     return [each.name for each in hung]

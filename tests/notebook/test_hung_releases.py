@@ -23,6 +23,7 @@ FLOW = """
         try:
             yield process
         finally:
+            signal.raise_signal(signal.SIGURG)  # One meant for the hung release does no harm.
             process.kill()
             process.wait()
 
@@ -60,6 +61,27 @@ def is_cleaned_up(kernel, pid):
     except ProcessLookupError:
         return not (kernel.folder / "work").exists()
     return False
+
+
+def test_a_slow_release_that_holds_up_no_other_is_not_given_up(own_kernel):
+    own_kernel.run("""
+        import os, pathlib
+
+        @contextlib.asynccontextmanager
+        async def upload() -> AsyncIterator[int]:
+            try:
+                yield 1
+            finally:
+                await asyncio.sleep(1.8)
+                pathlib.Path("flushed").touch()
+
+        scope = await plan_of(upload).open()
+    """)
+
+    os.kill(own_kernel.value("os.getpid()"), signal.SIGTERM)
+    own_kernel.until(lambda: not own_kernel.is_alive)
+
+    assert (own_kernel.folder / "flushed").exists()
 
 
 def test_a_second_stop_gives_the_cell_back_and_give_up_frees_the_rest(kernel):

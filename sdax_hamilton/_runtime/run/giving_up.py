@@ -66,6 +66,14 @@ class Releasing:
         """Whether `end` was called."""
         return under_way.get(self.task) is not self
 
+    @property
+    def holds_up_others(self) -> bool:
+        """Whether its run, or one around that, has resources whose release has not begun."""
+        run: Run | None = self.run
+        while run and all(each.state != "held" for each in list(run.records.values())):
+            run = run.outer
+        return run is not None
+
     async def until_ended(self) -> None:
         """Wait for that on the run's loop."""
         if not self.has_ended:
@@ -129,6 +137,7 @@ class _Handler:
     """Raises in a release that was given up while it blocks the main thread. Windows has none."""
 
     displaced: Any = None
+    _is_passing_on = False
 
     def install(self) -> None:
         if NUDGE and self.displaced is None and _is_main_thread():
@@ -149,8 +158,13 @@ class _Handler:
         releasing = under_way.get(asyncio.current_task()) if running_loop_or_none() else None
         if releasing and releasing.given_up and frame and not is_machinery(frame):
             raise _BrokenOff
-        if callable(self.displaced):
-            self.displaced(number, frame)
+        # A `BreakIn` passes the signal on too, and each may have displaced the other in turn.
+        if callable(self.displaced) and not self._is_passing_on:
+            self._is_passing_on = True
+            try:
+                self.displaced(number, frame)
+            finally:
+                self._is_passing_on = False
 
 
 def _is_main_thread() -> bool:
