@@ -206,3 +206,10 @@ async def test_a_failed_release_of_one_item_leaves_the_others_and_stops_the_coll
     ]
     assert tree.results == {}
     assert {"committed 0", "committed 2"} < set(module.LOG)
+
+
+async def test_no_collector_gets_a_value_from_an_item_that_a_shared_failure_rolled_back(caplog):
+    tree = await failing(flow(SHARED), ["lates", "earlies"])
+    assert [failure.node for failure in tree.failures] == ["bad"]
+    assert tree.results == {}
+    assert "tolerated" not in caplog.text

@@ -89,7 +89,8 @@ class Collected:
                 value = Missing(error, is_tolerated=False)
             elif error is not None and self._rolls_back[position] and type(value) is not Missing:
                 # A drill lets nothing commit, but its fault is for the run to meet elsewhere.
-                value = value if item.is_drill else Missing(error, is_tolerated=not failed)
+                is_taken = not failed and isinstance(error, self._accepted[position])
+                value = value if item.is_drill else Missing(error, is_taken)
             if type(value) is Missing and not value.is_tolerated:
                 self._spoiled.setdefault(position, value)
             self.lists[position][item.item[-1]] = value.error if type(value) is Missing else value
