@@ -14,7 +14,12 @@ STORIES = {
     "01_tour": {
         "draw": [r"4 resources, 4 shutdowns"],
         "open": [rf"{name} +\S released" for name in ("server", "client", "staging", "db")],
-        "summary": [r"Adelie +52 +3665", r"Gentoo +43 +5141"],
+        "first": [r"Adelie +52 +3665", r"Gentoo +43 +5141"],
+        "look": [r"\(2007, 109\)"],
+        "fail": [r"`summary` raised OperationalError: no such column: isle"],
+        "debug": [r"'island'"],
+        "fix": [r"\{'summary': 'function `summary` changed'\}"],
+        "again": [r"Adelie +Biscoe +16 ", r"Gentoo +Biscoe +43 +5141"],
         "query": [r"\('Biscoe', 167\), \('Dream', 124\), \('Torgersen', 51\)"],
         "close": [r"('released'.*){4}"],
         "break": [r"1999\. +\[root cause\]", r"`db` raised OperationalError", r"Not released: db"],

@@ -61,7 +61,7 @@ def table_html(history: History, now: float, *, live: bool = False) -> Markup:
     """
     nodes = history.node_states()
     heading = (
-        state_pill(history.status, tag("b", history.status)),
+        state_pill(_status(history), tag("b", _status(history))),
         _bar(nodes, len(history.nodes)),
         one_line(_progress(history, nodes, now, live), 400),
     )
@@ -88,7 +88,7 @@ def table_html(history: History, now: float, *, live: bool = False) -> Markup:
 def table_text(history: History, now: float) -> str:
     """The same for a terminal."""
     progress = _progress(history, history.node_states(), now, live=False)
-    lines = [f"{style.marked(history.status)}: {progress}"]
+    lines = [f"{style.marked(_status(history))}: {progress}"]
     for state, name, words in _activity(history, now):
         lines.append("  " + " ".join(filter(None, [STATES[state][0], elided(name), words])))
     shown, rest = _split(history)
@@ -101,11 +101,17 @@ def table_text(history: History, now: float) -> str:
     return "\n".join(lines)
 
 
+def _holds_any(history: History) -> bool:
+    return any(resource.count("held") for resource in history.resources.values())
+
+
+def _status(history: History) -> str:
+    """The call of a workspace ends with its resources still held, and so has closed nothing."""
+    return "done" if history.status == "closed" and _holds_any(history) else history.status
+
+
 def _progress(history: History, nodes: Counter[NodeState], now: float, live: bool) -> str:
-    # The call of a workspace ends with its resources still held.
-    is_final = history.phase == "closed" and not any(
-        resource.count("held") for resource in history.resources.values()
-    )
+    is_final = history.phase == "closed" and not _holds_any(history)
     as_of = [] if live or is_final else [style.as_of()]
     if not history.is_recorded:
         return " · ".join([history.error or NOT_RECORDED, *as_of])

@@ -15,7 +15,6 @@ from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._runtime.compile.compiler import Setting, compile_plan
 from sdax_hamilton._runtime.run.lending import ClosedScope
-from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._wording import did_you_mean
 from sdax_hamilton._workspace.entries import Entries, Kind
 from sdax_hamilton._workspace.keeper import CallRun, Keeper
@@ -66,7 +65,10 @@ class Bench:
     def review(self, graph: Graph, inputs: Mapping[str, Any]) -> Review:
         """What is kept, held against that graph and those inputs."""
         resources = {name: entry.value for name, entry in self.entries.resources()}
-        reading = Reading(self._ledger, resources)
+        makers = [
+            node for name, node in graph.nodes.items() if node.cleanup and name in self.entries
+        ]
+        reading = Reading(self._ledger, resources, makers)
         return Review(self.entries, graph.nodes, reading, versions_of_given(graph, inputs, reading))
 
     def stale(self, graph: Graph) -> dict[str, str]:
@@ -88,41 +90,44 @@ class Bench:
         selection = self._checked_selection(graph, outputs, inputs)
         review = self.review(graph, inputs)
         work = Work(review, selection, selection.nodes, outputs)
-        for name, _ in self.entries.resources():
+        for name in keeper.releases.holders:
             if name in selection.nodes and graph.nodes[name].policy.release and name not in outputs:
                 work.discard(name, "it is to be released early")
         undone = self._writes.roll_back_for(work, graph)
-        reuse = Reuse(selection, review, work)
-        setting = replace(
-            driver._setting(selection, keeps_results=True),
-            outer_layers=[reuse.layer, reuse.let_acquisitions_finish],
-            added_layers=[partial(self._writes.layer, selection)],
-        )
-        plan = PreparedPlan(graph, setting, driver._observers, None)
-        taken = {name: inputs[name] for name in selection.inputs if name in inputs}
-        plan._inputs.fill(plan._blank.copy(), taken)  # Bad inputs must not cost a resource.
+        staying = [name for name in keeper.releases.holders if name not in work.outdated]
+        is_idle = not work.redo and len(staying) == len(keeper.releases.holders)
+        if is_idle and all(name in selection.nodes for name in outputs):
+            self._begin(graph, inputs, outputs)
+            keeper.doomed_by = None
+            return {name: self.entries[name].value for name in outputs}
 
-        self.inputs, self.outputs, self.failed = inputs, outputs, {}
-        for warning in (*undone, *(lost_overlap(selection, selection.top) if work.redo else ())):
+        # All that may be refused comes before anything is released.
+        reuse = Reuse(selection, review, work)
+        plan = self._plan(graph, selection, reuse)
+        taken = {name: inputs[name] for name in selection.inputs if name in inputs}
+        plan._inputs.fill(plan._blank.copy(), taken)
+        holding = keeper.program
+        if new := [name for name in selection.top.resources if name in work.redo]:
+            holding = compile_plan(driver._setting(_select(graph, [*staying, *new], inputs)))
+        for warning in (*undone, *lost_overlap(selection, selection.top)):
             warnings.warn(warning, stacklevel=_USERS_FRAME)
+
+        self._begin(graph, inputs, outputs)
         try:
             await self._discard(keeper, work.outdated)
             _refuse_if_ended(keeper)
-            if gone := [name for name in self.entries if name not in graph.nodes]:
-                self.entries.forget(gone)
             run = cast(CallRun, plan._make_run(taken, None, "execute", kind=CallRun))
             run.listeners.append(reuse.hear)
             if work.redo:
                 self.history = History(selection)
                 run.listeners.append(self.history.record)
-            run.start_beside(keeper, self.entries, partial(_program_for, driver, graph, inputs))
+            run.join(keeper, holding, self.entries)
             await run.start_and_wait()
         except BaseException as error:
             self._note_failure(keeper, error)
             raise
         finally:
-            if work.redo or work.outdated:
-                review.reading.close()
+            review.reading.close()
         return run.results
 
     async def refresh(self, keeper: Keeper, names: Collection[str]) -> None:
@@ -156,6 +161,19 @@ class Bench:
             self.entries.forget(forgotten)
             self._writes.forget_calls_on(forgotten)
 
+    def _plan(self, graph: Graph, selection: Selection, reuse: Reuse) -> PreparedPlan:
+        setting = replace(
+            self.driver._setting(selection, keeps_results=True),
+            outer_layers=[reuse.layer, reuse.let_acquisitions_finish],
+            added_layers=[partial(self._writes.layer, selection)],
+        )
+        return PreparedPlan(graph, setting, self.driver._observers, None)
+
+    def _begin(self, graph: Graph, inputs: dict[str, Any], outputs: tuple[str, ...]) -> None:
+        self.inputs, self.outputs, self.failed = inputs, outputs, {}
+        if gone := [name for name in self.entries if name not in graph.nodes]:
+            self.entries.forget(gone)
+
     def _checked_selection(
         self, graph: Graph, outputs: tuple[str, ...], inputs: dict[str, Any]
     ) -> Selection:
@@ -175,6 +193,7 @@ class Bench:
     def _note_failure(self, keeper: Keeper, error: BaseException) -> None:
         if keeper.doomed_by is None and not keeper.settled:
             keeper.doom(error)
+        self._writes.note_failure()
         report = report_of(error)
         for failure in report.failures if report else ():
             if failure.node and failure.phase == "run":
@@ -186,12 +205,6 @@ class Bench:
             and event.node in self.history.resources
         ):
             self.history.record(event)
-
-
-def _program_for(
-    driver: Dataflow, graph: Graph, inputs: Collection[str], resources: Collection[str]
-) -> Program:
-    return compile_plan(driver._setting(_select(graph, list(resources), inputs)))
 
 
 def _select(graph: Graph, outputs: Sequence[str], inputs: Collection[str]) -> Selection:

@@ -7,7 +7,7 @@ the keeper, and so has nothing left to release but the acquisitions that failed.
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import cast
 
 from sdax_hamilton._graph.iterators import is_iterator_class
@@ -67,11 +67,17 @@ class Keeper(PlanRun):
         await self.callers.wait(self, self._is_at_rest, lambda _: None, first=begin)
 
     async def until_at_rest(self) -> None:
-        """Wait until the run has opened, and for the releases that a button has begun."""
-        await self.callers.wait(self, self._is_at_rest, lambda _: None)
+        """Wait for what goes on with nobody awaiting it, as after a click or a second stop."""
+        cancelled: list[bool] = []
+        await self.callers.wait(
+            self,
+            lambda: bool(cancelled) or self.stopping or self._is_at_rest(),
+            lambda _: cancelled.append(True),
+        )
 
     def _is_at_rest(self) -> bool:
-        return not self.computing and len(self.releases.due) == len(self.releases.gone)
+        is_releasing = len(self.releases.due) > len(self.releases.gone)
+        return not (self.computing or self.borrowers or is_releasing)
 
     def released(self, name: str) -> None:
         super().released(name)
@@ -91,11 +97,9 @@ class CallRun(PlanRun):
 
     heir: Keeper
 
-    def start_beside(
-        self, keeper: Keeper, entries: Entries, compile_for: Callable[[Collection[str]], Program]
-    ) -> None:
-        """`compile_for` gives a program with the named resources, for the order of release."""
-        self.heir, self._entries, self._compile_for = keeper, entries, compile_for
+    def join(self, keeper: Keeper, holding: Program, entries: Entries) -> None:
+        """Before it starts. `holding` has every resource that may be held when it has ended."""
+        self.heir, self._holding, self._entries = keeper, holding, entries
         self._has_handed_over = False
         for name, holder in cast(dict[str, Holder], keeper.releases.holders).items():
             if name in self.selection.nodes:
@@ -127,7 +131,7 @@ class CallRun(PlanRun):
         if kept := {n: each for n, each in holders.items() if order.point_of[n] not in lost}:
             for name in kept:
                 self.releases.withdraw(name)
-            self.heir.hold(self._compile_for([*self.heir.releases.holders, *kept]), kept)
+            self.heir.hold(self._holding, kept)
         gives_iterator = any(is_iterator_class(type(v)) for v in self.finished_results().values())
         if gives_iterator and self.error is None and self.has_part(Streams):
             self.part(Streams).move_to(self.heir)
@@ -138,6 +142,6 @@ class CallRun(PlanRun):
         failed = self.failures[0].exception if self.failures else None
         keeper.doomed_by = failed if self.error is None else self.error
         keeper.opened = True
-        del keeper.borrowers[self], self._entries, self._compile_for
+        del keeper.borrowers[self], self._entries, self._holding
         keeper.callers.wake()
         keeper.advance()

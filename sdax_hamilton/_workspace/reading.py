@@ -8,13 +8,17 @@ call has ended, and from then on reads what the call left behind as what was the
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader, Unreadable, combine
 from sdax_hamilton._fingerprint.contents import Variable
+from sdax_hamilton._fingerprint.digests import ATOMS
+from sdax_hamilton._fingerprint.effects import Effects
 from sdax_hamilton._fingerprint.files import stamp
 from sdax_hamilton._fingerprint.parts import Part, joined
-from sdax_hamilton._fingerprint.reader import label_of, reads_files
+from sdax_hamilton._fingerprint.reader import innermost, label_of, reads_files
+from sdax_hamilton._fingerprint.uses import Effect
 from sdax_hamilton._graph.borrowing import PLAIN_VALUES
 from sdax_hamilton._graph.model import Node
 
@@ -49,12 +53,19 @@ class Given(NamedTuple):
         return self.with_files if with_files else self.bare
 
 
+class _Left(NamedTuple):
+    variable: Variable
+    content: bytes
+    original: Part
+    """The variable before any call had changed it."""
+
+
 class Ledger:
     """What the calls so far have changed, in variables and in files."""
 
     def __init__(self) -> None:
-        self.variables: dict[tuple[str, bytes], tuple[Variable, Part]] = {}
-        """By a variable's label and its content after a call: it then, and its part before."""
+        self.variables: dict[object, _Left] = {}
+        """How the last call left each variable, by each of its `_keys`."""
         self.files: dict[str, tuple[bytes | None, int]] = {}
         """What was last seen at each path, and how many times someone else has changed that."""
 
@@ -62,15 +73,20 @@ class Ledger:
 class Reading:
     """The code, the inputs and the files as they stand at the start of one call."""
 
-    def __init__(self, ledger: Ledger, resources: Mapping[str, object]) -> None:
+    def __init__(
+        self, ledger: Ledger, resources: Mapping[str, object], makers: Sequence[Node]
+    ) -> None:
+        """`makers` are the nodes of resources, whose code may have run between two calls."""
+        self._makers = makers
         self._ledger = ledger
         self._resources = {id(value): (name, value) for name, value in resources.items()}
         self._code = Reader(by_identity=True)
         self._values = Reader(by_identity=True, substitute=self._name_if_resource)
         self._recipes: dict[Node, Fingerprint] = {}
-        self._variables: dict[Part, bytes] = {}
-        """Each variable that was read, with the content that it really has."""
+        self._variables: set[Part] = set()
         self._with_variables: list[Node] = []
+        """Enough nodes to reach all of those."""
+        self._variables_of_values: set[Part] = set()
         self._files: dict[str, int] = {}
 
     def recipe(self, node: Node) -> Fingerprint:
@@ -78,19 +94,15 @@ class Reading:
         recipe = self._recipes.get(node)
         if recipe is None:
             parts = _parts_of(self._code, node)
-            if variables := [part for part in parts if type(part.subject) is Variable]:
+            if self._undo_calls(parts, self._variables):
                 self._with_variables.append(node)
-                for part in variables:
-                    self._undo_calls(part)
             recipe = self._recipes[node] = self._join(parts, reads_files(node), node)
         return recipe
 
     def given(self, value: object, label: str, *, strings: bool) -> Given:
         """With `strings`, a string in it may name a file, as a `Path` always may."""
         parts = self._values.value_parts(value, label, files=strings)
-        for part in parts:
-            if type(part.subject) is Variable:
-                self._undo_calls(part)
+        self._undo_calls(parts, self._variables_of_values)
         bare = self._join(parts, False)
         has_paths = any(part.paths for part in parts)
         return Given(bare, self._join(parts, True) if has_paths else bare, _classes(parts[0]))
@@ -137,33 +149,49 @@ class Reading:
         """The call has ended, so whatever has changed since this was made is its doing."""
         for path, changes in self._files.items():
             self._ledger.files[path] = _stamp(path), changes
-        before = {_place(part.subject): part for part in self._variables}
-        reader = Reader(by_identity=True)
+        before = {_keys(part.subject)[0]: part for part in self._variables}
+        reader, variables = Reader(by_identity=True), {}
         for after in {part for node in self._with_variables for part in _parts_of(reader, node)}:
-            part = before.get(_place(after.subject)) if type(after.subject) is Variable else None
-            if part and after.content != self._variables[part]:
-                self._ledger.variables.pop((part.label, self._variables[part]), None)
-                self._ledger.variables[part.label, after.content] = after.subject, part
+            keys = _keys(after.subject) if type(after.subject) is Variable else [None]
+            if original := before.get(keys[0]):
+                variables.update(dict.fromkeys(keys, _Left(after.subject, after.content, original)))
+        self._ledger.variables = variables
 
     def _name_if_resource(self, value: object) -> object:
         found = self._resources.get(id(value))
         return f"resource {found[0]}" if found else value
 
-    def _undo_calls(self, part: Part) -> None:
-        if part in self._variables:
-            return
-        self._variables[part] = part.content
-        if found := self._ledger.variables.get((part.label, part.content)):
-            left, before = found
-            # A module that is run again has new variables, but may import the same object.
-            is_imported = left.value is part.subject.value and left.value.__hash__ is None
-            if left.holder is part.subject.holder or is_imported:
-                known = {each.label for each in before.followed or ()}
+    def _undo_calls(self, parts: Iterable[Part], done: set[Part]) -> bool:
+        """Give each variable the content that it had before any call. Say if any was not `done`."""
+        new = [part for part in parts if type(part.subject) is Variable and part not in done]
+        for part in new:
+            done.add(part)
+            left = next(filter(None, map(self._ledger.variables.get, _keys(part.subject))), None)
+            if not left or left.original.content == part.content:
+                continue
+            if left.content == part.content or self._is_a_resources_doing(left.variable, part):
+                original = left.original
+                known = {each.label for each in original.followed or ()}
                 part.followed = [each for each in part.followed or () if each.label in known]
-                part.content, part.paths, part.held = before.content, before.paths, before.held
+                part.content, part.paths, part.held = (
+                    original.content,
+                    original.paths,
+                    original.held,
+                )
+        return bool(new)
+
+    def _is_a_resources_doing(self, then: Variable, now: Part) -> bool:
+        """Nobody saw who changed it, so this goes by what their code plainly does."""
+        effect = self._effects.on_variable(now.subject)
+        is_same = then.value is now.subject.value
+        return Effect.REBINDS in effect or (is_same and Effect.CHANGES in effect)
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return Effects(self._makers, Reader(by_identity=True))
 
     def _join(self, parts: list[Part], with_files: bool, node: Node | None = None) -> Fingerprint:
-        main = node and _unwrapped(node.function)
+        main = node and innermost(node.function)
         named: dict[str, bytes] = {}
         for part in parts:
             label = label_of(part, main)
@@ -199,14 +227,12 @@ def _classes(part: Part) -> list[type]:
     return [each for each in part.definitions if isinstance(each, type)]
 
 
-def _unwrapped(function: Any) -> object:
-    while hasattr(function, "__wrapped__"):
-        function = function.__wrapped__
-    return function
-
-
-def _place(variable: Variable) -> tuple[int, str, str]:
-    return id(variable.holder), variable.kind, variable.name
+def _keys(variable: Variable) -> list[object]:
+    """Its place; and its object, since a module that is run again may import the same one."""
+    place = id(variable.holder), variable.kind, variable.name
+    return (
+        [place] if type(variable.value) in ATOMS else [place, (id(variable.value), variable.name)]
+    )
 
 
 def _stamp(path: str) -> bytes | None:

@@ -187,6 +187,8 @@ class Work:
 
 def _changes(then: Fingerprint, now: Fingerprint) -> str:
     found = differences(then.parts, now.parts)
+    # A class's special attributes, such as a dataclass's fields, change along with the class.
+    found = [each for each in found if not each.endswith("__` changed")] or found
     more = f", and {len(found) - _MOST_REASONS} more" * (len(found) > _MOST_REASONS)
     return ", ".join(found[:_MOST_REASONS]) + more
 

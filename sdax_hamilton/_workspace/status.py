@@ -1,5 +1,6 @@
 """The state of each node of a workspace, for drawings."""
 
+from asyncio import CancelledError
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from sdax_hamilton._graph.request import defaulted_inputs
 from sdax_hamilton._graph.selection import Selection, select
 from sdax_hamilton._history import History
+from sdax_hamilton._plain_text import describe
 from sdax_hamilton._workspace.bench import Bench
 
 
@@ -33,6 +35,9 @@ def status_of(bench: Bench) -> Status:
             return "failed", error
         if entry is None:
             return "missing", ""
+        if entry.record and entry.record.state == "released" and entry.record.error is not None:
+            is_abort = isinstance(entry.record.error, CancelledError)
+            return f"released on {'abort' if is_abort else 'failure'}", describe(entry.record.error)
         if entry.record and entry.record.state != "held":
             return entry.record.state, ""
         if name in stale:

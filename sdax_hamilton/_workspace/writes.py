@@ -35,11 +35,19 @@ class _Transaction:
     """The connection's name, or that of the resource which it is a part of."""
     writers: dict[str, Entry | None] = field(default_factory=dict)
     """Each with the entry that it had before. If it still has that one, it never finished."""
+    ruined_by: str | None = None
+    """Set once the writes of nodes that finished are lost, or can only be rolled back.
+
+    A connection does not say whether its transaction ended in a commit or in a rollback, so this
+    stays set even if the user has put an end to that transaction."""
+
+    def is_held(self) -> bool:
+        """Whether the connection is."""
+        return bool(self.connection.owner and self.connection.owner.state == "held")
 
     def is_open(self) -> bool:
         """Whether it is. If not, its writers are forgotten."""
-        owner = self.connection.owner
-        if owner and owner.state == "held" and is_in_transaction(self.connection.value):
+        if self.is_held() and is_in_transaction(self.connection.value):
             return True
         self.writers.clear()
         return False
@@ -73,7 +81,11 @@ class Writes:
     def roll_back_for(self, work: Work, graph: Graph) -> list[str]:
         """Add each connection that must go to the work. Warn of writes that it will not redo."""
         entries = self._entries
-        left = [each for each in self._transactions.values() if each.is_open()]
+        left = [
+            each
+            for each in self._transactions.values()
+            if each.is_open() or (each.ruined_by and each.is_held())
+        ]
         going: list[_Transaction] = []
 
         def why_it_must_go(transaction: _Transaction) -> str | None:
@@ -85,7 +97,7 @@ class Writes:
                     return f"it has uncommitted writes of `{name}`, which failed or must be redone"
             if has_failed_transaction(transaction.connection.value):
                 return "a statement has failed in its transaction"
-            return None
+            return transaction.ruined_by
 
         while found := next(((t, why) for t in left if (why := why_it_must_go(t))), None):
             left.remove(found[0])
@@ -95,24 +107,31 @@ class Writes:
             f"{each.resource!r} is rolled back, as {work.outdated[each.resource]}. That undoes the "
             f"writes of {listing(lost)} too, which this call does not need. Execute those again."
             for each in going
-            if (lost := self._finished_writers(each, besides=work.redo, graph=graph))
+            if (
+                lost := [
+                    n
+                    for n in self._finished_writers(each)
+                    if n in graph.nodes and n not in work.redo
+                ]
+            )
         ]
+
+    def note_failure(self) -> None:
+        """A call has failed. The user may now roll back by hand what it has left half done."""
+        for each in self._transactions.values():
+            finished = self._finished_writers(each) if each.is_open() else []
+            is_half_done = len(finished) < len(each.writers)
+            if finished and (is_half_done or has_failed_transaction(each.connection.value)):
+                each.ruined_by = "a node failed in its transaction"
 
     def forget_calls_on(self, resources: Collection[str]) -> None:
         """They have been refreshed."""
         for name in resources:
             self._callers.pop(name, None)
 
-    def _finished_writers(
-        self, transaction: _Transaction, besides: Collection[str], graph: Graph
-    ) -> list[str]:
-        return [
-            name
-            for name, before in transaction.writers.items()
-            if self._entries.get(name, before) is not before
-            and name in graph.nodes
-            and name not in besides
-        ]
+    def _finished_writers(self, transaction: _Transaction) -> list[str]:
+        writers = transaction.writers.items()
+        return [name for name, before in writers if self._entries.get(name, before) is not before]
 
     async def _call(
         self,
@@ -132,6 +151,10 @@ class Writes:
         try:
             return await inner(run, arguments)
         except Exception as error:
+            for each in transactions:
+                # pandas and `with connection:` roll back when a statement fails.
+                if each.writers.keys() - {name} and not each.is_open():
+                    each.ruined_by = f"`{name}` ended its transaction as it failed"
             for label in used_before:
                 add_note_once(
                     error,
@@ -147,7 +170,7 @@ class Writes:
 
     def _transaction(self, name: str, resource: str) -> _Transaction:
         found, entry = self._transactions.get(name), self._entries[name]
-        if found is None or found.connection.value is not entry.value:
+        if found is None or found.connection.value is not entry.value or not found.is_held():
             found = self._transactions[name] = _Transaction(entry, resource)
         found.connection = entry
         return found

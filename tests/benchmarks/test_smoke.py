@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.benchmarks import caching, compare, growth, width
+from tests.benchmarks import caching, compare, growth, width, workspace
 from tests.benchmarks.cases import cases
 from tests.benchmarks.options import Options
 from tests.benchmarks.uses import USES
@@ -17,8 +17,9 @@ TINY = Options(against=(), places=("script",), rounds=1, largest=10)
         (growth, [name for *_, table in growth.TABLES for name in table]),
         (width, list(USES)),
         (caching, [*caching.GOALS, "items"]),
+        (workspace, list(workspace.CASES)),
     ],
-    ids=["compare", "growth", "width", "caching"],
+    ids=["compare", "growth", "width", "caching", "workspace"],
 )
 def test_every_case_passes_its_own_check_and_is_reported(section, names, capsys):
     section.report(TINY)

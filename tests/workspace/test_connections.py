@@ -118,6 +118,24 @@ async def test_a_failed_statement_does_not_block_the_next_call(shop):
     assert flow.noted().count("fetched") == 1
 
 
+@pytest.mark.parametrize("who", ["the node", "the user"])
+async def test_writes_that_were_rolled_back_after_a_failure_are_made_again(shop, who):
+    flow, ws, committed = shop
+    await ws.execute(["loaded"])
+    mistake = {
+        "the node": "db.rollback(); 1 / 0",
+        "the user": 'db.execute("insert into kept_rows values (9)"); db.execute("no")',
+    }[who]
+    flow.run(f"{flow.source}\ndef checked(db: driver.Connection, total: int) -> int: {mistake}")
+    with pytest.raises(ExceptionGroup):
+        await ws.execute(["checked"])
+    ws["db"].rollback()
+    flow.edit(mistake, 'return db.execute("select count(*) from kept_rows").fetchone()[0]')
+    assert await ws.execute(["checked"]) == {"checked": 2}
+    await ws.aclose()
+    assert committed() == [1, 2]
+
+
 async def test_a_rollback_says_whose_writes_it_undoes(shop):
     flow, ws, _ = shop
     await ws.execute(["total", "logged"])

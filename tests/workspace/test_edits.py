@@ -220,6 +220,23 @@ async def test_a_global_counts_when_the_user_changes_it_but_not_when_a_run_does(
         assert ws.stale()["first"] == "global `SEEN` changed"
 
 
+async def test_a_global_that_a_held_resource_changes_between_calls_does_not_count():
+    flow = Flow("""
+        HITS, SETTINGS = [], {"greeting": "hi"}
+        @contextmanager
+        def server() -> Iterator[object]:
+            note("server")
+            yield lambda: HITS.append(SETTINGS["greeting"])
+        def hits(server: object) -> int: return len(HITS)
+        """)
+    async with flow.workspace() as ws:
+        await ws.execute(["hits"])
+        ws["server"]()
+        assert ws.stale() == {}
+        flow.module.SETTINGS["greeting"] = "hello"
+        assert ws.stale()["server"] == "global `SETTINGS` changed"
+
+
 async def test_a_file_counts_when_the_user_changes_it_but_not_when_a_run_does(tmp_path):
     flow = Flow("""
         def source(folder: Path) -> Path: return folder / "in.txt"

@@ -257,6 +257,24 @@ async def test_a_resource_that_fails_while_it_is_held_ends_the_workspace(caplog)
     assert "lost the line" in caplog.text
 
 
+async def test_a_stale_resource_whose_release_hangs_can_be_given_up():
+    flow = Flow("""
+        def lock(n: int) -> int: return n
+        @shutdown(of=lock)
+        async def unlock(acquired: Acquisition[int]) -> None:
+            if acquired.value == 1:
+                await asyncio.Future()
+        """)
+    async with flow.workspace({"n": 1}) as ws:
+        await ws.execute(["lock"])
+        call = asyncio.create_task(ws.execute(["lock"], inputs={"n": 2}))
+        await until(lambda: ws.records["lock"].state == "releasing")
+        await ws.give_up("lock")
+        with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="given up")):
+            await call
+        assert await ws.execute(["lock"]) == {"lock": 2}
+
+
 async def test_observers_hear_of_each_reuse_and_each_release():
     heard, flow = [], Flow(HELD)
     async with flow.workspace({"port": 1}, observers=[heard.append]) as ws:
