@@ -92,6 +92,14 @@ def test_the_stop_button_keeps_what_has_finished(kernel):
     assert kernel.value("LOG") == COMMITTED
 
 
+def test_its_own_resources_are_not_taken_for_those_of_a_forgotten_scope(kernel):
+    kernel.run(MAKE, "make")
+    kernel.run("await ws.execute(['answer'])")
+    kernel.run("async def answer(session: dict) -> int: return 1 / 0")
+    failed = kernel.attempt("await ws.execute(['answer'])")
+    assert "ZeroDivisionError" in failed.text and "earlier cell" not in failed.text
+
+
 def test_the_stop_button_ends_a_blocking_node(kernel):
     kernel.run("""
         async def stuck(session: dict) -> None:
