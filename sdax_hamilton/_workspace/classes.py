@@ -22,19 +22,20 @@ def successors_of(classes: Iterable[type], reading: Reading) -> dict[type, type]
     return {old: new for old in classes if (new := _successor(old, reading))}
 
 
-def move(each: object, successors: Mapping[type, type]) -> None:
-    """Give one object its new class, if it has one and can take it."""
-    if (new := successors.get(type(each))) and not isinstance(each, Enum):
-        with suppress(TypeError):  # Python refuses if the two are laid out differently.
-            object.__setattr__(each, "__class__", new)
-
-
 def move_all(value: object, successors: Mapping[type, type]) -> list[object]:
     """Move every object in the value, and give those that could not be moved."""
     stuck: list[object] = []
+    current = set(successors.values())
 
     def visit(each: object) -> object:
-        move(each, successors)
+        if type(each) in successors and not isinstance(each, Enum):
+            with suppress(TypeError):  # Python refuses if the two are laid out differently.
+                object.__setattr__(each, "__class__", successors[type(each)])
+        if type(each) in current and not isinstance(each, Enum):
+            attributes = getattr(each, "__dict__", {})
+            for name, member in attributes.items():
+                if isinstance(member, Enum) and type(member) in successors:
+                    attributes[name] = successors[type(member)](member.value)
         if type(each) in successors:
             stuck.append(each)
         return each

@@ -1,7 +1,7 @@
 """What is kept of each node, and of each item of a fan-out."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -41,6 +41,8 @@ class Entry:
     """Set for a resource outside any fan-out."""
     owner: Acquisition[Any] | None = None
     """The record of that resource, or of the one that this is a part of."""
+    classes: Sequence[type] = ()
+    """The user's classes that a resource may have been made with."""
     arguments: dict[str, Any] = field(default_factory=dict)
     """Those of a resource, by which it counts in the keys of cached nodes."""
     settings: Settings = field(default_factory=dict)

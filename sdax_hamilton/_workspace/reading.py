@@ -124,6 +124,14 @@ class Reading:
             _classes(root),
         )
 
+    def classes(self, node: Node, arguments: Sequence[object]) -> list[type]:
+        """The user's classes that the node's code or its arguments lead to."""
+        parts = [
+            *_parts_of(self._code, node),
+            *self._values.value_parts(arguments, "", files=False),
+        ]
+        return [part.subject for part in parts if isinstance(part.subject, type)]
+
     def files(self, paths: Iterable[str]) -> tuple[int, ...]:
         """How many times each has been changed by anyone but a call."""
         return tuple(map(self._changes_to, paths))

@@ -95,6 +95,8 @@ class Reuse:
             entry.arguments = dict(zip(step.keywords, arguments, strict=True))
         else:
             entry = self._entry(node, taken, value, is_short_lived=node.name in self._short_lived)
+        if entry.kind is Kind.HELD:
+            entry.classes = self._reading.classes(node, arguments)
         entry.settings = settings
         earlier = review.entries.get(node.name)
         if earlier and entry.kind is Kind.ITERATOR and node.name not in work.outdated:

@@ -76,7 +76,11 @@ class Review:
         """Why an entry that is not stale has nothing to hand on, if that is so."""
         entry = self.entries[name]
         if entry.owner and entry.owner.state == "held":
-            classes.move(entry.value, classes.successors_of([type(entry.value)], self.reading))
+            # A resource may be large and is never copied, so it is looked into only if need be.
+            successors = classes.successors_of(entry.classes, self.reading)
+            if classes.move_all(entry.value, successors):
+                return "a class that it uses was defined again"
+            entry.classes = [successors.get(each, each) for each in entry.classes]
             return None
         if entry.content is None:
             return "it is not kept"
@@ -90,7 +94,7 @@ class Review:
             try:
                 entry.value = classes.with_new_members(entry.value, stuck, successors, shared)
             except Exception:
-                return "its class was defined again"
+                return "a class that it uses was defined again"
         return None
 
     def _why_stale(self, name: str, entry: Entry) -> str | None:

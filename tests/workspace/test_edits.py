@@ -296,6 +296,28 @@ async def test_members_of_an_enum_that_was_defined_again_fit_the_new_code():
         assert flow.noted() == ["colours"]
 
 
+@pytest.mark.parametrize(("kinds", "acquired"), [("Kind.SHOP", 1), ("(Kind.SHOP,)", 2)])
+async def test_what_a_resource_holds_fits_the_new_code_too(kinds, acquired):
+    flow = Flow(f"""
+        import enum
+        class Kind(enum.Enum):
+            SHOP = 1
+        @dataclass
+        class Settings:
+            kinds: object
+        @contextmanager
+        def store() -> Iterator[dict]:
+            note("store")
+            yield {{"settings": Settings({kinds})}}
+        def fits(store: dict) -> bool: return False
+        """)
+    async with flow.workspace() as ws:
+        await ws.execute(["fits"])
+        flow.edit("return False", f"return store['settings'] == Settings({kinds})")
+        assert await ws.execute(["fits"]) == {"fits": True}
+        assert flow.noted() == ["store"] * acquired
+
+
 async def test_a_function_is_followed_by_its_name_unless_it_had_been_set_aside():
     cell = {"__name__": "cell"}
     exec("def answer() -> int: return 1", cell)
