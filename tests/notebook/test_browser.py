@@ -19,7 +19,8 @@ HEARS_DURING_A_CELL = ipykernel.version_info >= (7,)
 OPEN = "scope = await plan.open(inputs=AT_ONCE)"
 LOG = "print(LOG); LOG.clear()"
 SPY = """\
-import functools, sdax_hamilton
+import functools, pandas, sdax_hamilton
+pandas.options.display.notebook_repr_html = False  # Its own HTML does not survive an export.
 EVENTS = []
 sdax_hamilton.Driver = functools.partial(sdax_hamilton.Driver, observers=[EVENTS.append])"""
 RELEASES = "print(*(f'{type(e).__name__}:{e.node}' for e in EVENTS if hasattr(e, 'node')))"
@@ -189,7 +190,7 @@ def test_the_tour_runs_and_reads_well_once_saved_or_exported(lab):
             assert "root cause" in text
             assert not re.search("base64|<(th|details|img|style)", text)
             assert ('untick "Sanitize HTML output"' in text) == is_sanitised
-            assert page.locator(".sdax-graph img:visible").count() == (not is_sanitised)
+            assert page.locator(".sdax-graph img:visible").count() == 3 * (not is_sanitised)
 
 
 def test_every_button_and_tab(lab):
