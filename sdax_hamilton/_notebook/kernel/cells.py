@@ -121,8 +121,7 @@ def disown(runs: Sequence[RunView]) -> Sequence[RunView]:
 
 def rivals(run: RunView) -> list[tuple[RunView, list[str]]]:
     """Each scope of an earlier cell that holds resources which the run would acquire again."""
-    # The call of a workspace starts with some of its resources held already.
-    wanted = {node.label for node in run.selection.top.resources.values()}.difference(run.held)
+    wanted = {node.label for node in run.selection.top.resources.values()}
     found = [
         (other, [name for name in other.held if name in wanted])
         for other, _ in (left_open() if wanted else ())
