@@ -133,7 +133,7 @@ def test_another_cell_starts_the_module_anew_and_says_what_went(kernel):
 
 
 def test_a_class_that_two_cells_use_can_be_renamed_one_cell_at_a_time(kernel, file):
-    first = "%%dataflow flow -q -w {0}\nclass {1}: ...\ndef thing() -> {1}: return {1}()"
+    first = "%%dataflow flow -w {0}\nclass {1}: ...\ndef thing() -> {1}: return {1}()"
     second = "%%dataflow flow -aq -w {0}\ndef name(thing: {1}) -> str: return type(thing).__name__"
     kernel.run(first.format(file, "Old"), "one")
     kernel.run(second.format(file, "Old"), "two")
@@ -141,7 +141,8 @@ def test_a_class_that_two_cells_use_can_be_renamed_one_cell_at_a_time(kernel, fi
     kernel.run("%%dataflow flow -aq\ndef other() -> int: return 1", "three")
 
     printed = kernel.run(first.format(file, "New"), "one").printed
-    assert f"Left out cell {broken}, with 'name', until it fits again: NameError" in printed
+    assert f"Left out cell {broken}, with 'name', until it fits again" in printed
+    assert "name 'Old' is not defined" in printed
     assert sorted(kernel.value("Driver(flow).nodes")) == ["other", "thing"]
     assert {"Old", "name"} <= imported(file).keys()
 

@@ -164,9 +164,10 @@ def _build_what_fits(
             module = build([*fitting, part])
             fitting.append(part)
         except Exception as error:
+            why = str(error) if isinstance(error, UsageError) else describe(error)
             names = listing(definitions_in(part.statements)) or "no function"
             dataflow.remarks.append(
-                f"Left out cell {part.label}, with {names}, until it fits again: {describe(error)}"
+                f"Left out cell {part.label}, with {names}, until it fits again: {why}"
             )
     sys.modules[dataflow.name] = module
     return module
