@@ -22,8 +22,6 @@ from sdax_hamilton._runtime.run.tasks import (
 from sdax_hamilton.acquisition import Acquisition
 from sdax_hamilton.errors import Report
 from sdax_hamilton.events import Observer
-from sdax_hamilton.scope import Scope
-from sdax_hamilton.workspace import Workspace
 
 __all__ = ["abort_everything", "block_on", "guard_runs"]
 
@@ -78,10 +76,8 @@ class RunView:
     def is_behind(self, value: object) -> bool:
         """Whether the value is this run's `Scope` or `Workspace`."""
         # Not `isinstance`, which would run the code of a user's proxy.
-        kind, fields = type(value), {Scope: "_run", Workspace: "_keeper"}
-        return any(
-            kind is cls and getattr(value, name) is self._run for cls, name in fields.items()
-        )
+        is_a_handle = type(value).__module__ in ("sdax_hamilton.scope", "sdax_hamilton.workspace")
+        return is_a_handle and any(field is self._run for field in vars(value).values())
 
     def borrows_from(self, other: "RunView") -> bool:
         """Whether it runs within that scope, directly or not, or is a call of that workspace."""
@@ -94,11 +90,11 @@ class RunView:
 
     def start_after(self, first: "asyncio.Future[None]") -> None:
         """Have a run that is about to start call no node until that is done."""
-        self._run.starts_after = first
+        self._run.start_after(first)
 
     def remark(self, words: str) -> None:
         """Add a line to the run's failure tree, should it fail."""
-        self._run.remarks += (words,)
+        self._run.remark(words)
 
     def value_of(self, name: str) -> Any:
         """An output or a held resource, by its node's name. Any other is a `KeyError`."""

@@ -60,7 +60,7 @@ class _Item(Run):
     def __init__(self, owner: "_Pass", body: Program, values: list[Any], position: int) -> None:
         parent = owner.parent
         item = (*parent.item, position)
-        super().__init__(body, values, parent.number, parent.listeners, parent, item)
+        super().__init__(body, values, parent.number, parent.listeners, parent, item=item)
         self.budget = owner.shared_budget
         self._owner = owner
         self.tally = owner.tally

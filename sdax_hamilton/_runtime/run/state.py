@@ -29,14 +29,11 @@ from typing import Any, TypeVar, cast
 from sdax_hamilton._frames import without_our_frames
 from sdax_hamilton._phase import RunPhase
 from sdax_hamilton._runtime.run import abort_requests
+from sdax_hamilton._runtime.run.contents import Contents
 from sdax_hamilton._runtime.run.parts import Part
-from sdax_hamilton._runtime.run.program import RUN_SLOT, UNSET, Missing, Program
-from sdax_hamilton._runtime.run.release_queue import ReleaseQueue
+from sdax_hamilton._runtime.run.program import RUN_SLOT
 from sdax_hamilton._runtime.run.tasks import GuardedTask, mark_inside, spawn
-from sdax_hamilton._runtime.variables import Settings
-from sdax_hamilton._wording import listing
-from sdax_hamilton.acquisition import Acquisition
-from sdax_hamilton.errors import Failure, Holding, leaves
+from sdax_hamilton.errors import Failure, leaves
 from sdax_hamilton.events import Event, Observer
 
 _log = logging.getLogger("sdax_hamilton")
@@ -46,23 +43,17 @@ P = TypeVar("P", bound=Part)
 _PENDING, _RUNNING, _OPEN, _CLOSING, _CLOSED = RunPhase
 
 
-@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
-class Run:
+@dataclass(slots=True, eq=False, repr=False)
+class Run(Contents):
     """What a plan's run and a fan-out's item have in common."""
 
-    program: Program
-    values: list[Any]
     number: int
     listeners: list[Observer]
     outer: "Run | None" = None
     """The run that it is an item of, or that it borrows from."""
-    item: tuple[int, ...] = ()
-    """Its position in each enclosing fan-out."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     context: Context = field(init=False)
     """The context variables of whoever started it."""
-    settings: dict[str, Settings] = field(default_factory=dict)
-    """The context variables that each value's node, and those before it, have set."""
 
     phase: RunPhase = _PENDING
     computing: bool = True
@@ -78,38 +69,24 @@ class Run:
     heir: "Run | None" = None
     """The run that will take over its holders, which are a workspace's."""
     is_drill: bool = False
-    starts_after: "asyncio.Future[None] | None" = None
-    """What must be done before its first node is called."""
     remarks: tuple[str, ...] = ()
     """What its report should say besides its failures."""
     must_call: str | None = None
     """A node that is called even if the cache has its result, so that a drill can break it."""
 
     failures: list[Failure] = field(default_factory=list)
-    records: dict[str, Acquisition[Any]] = field(default_factory=dict)
-    releases: ReleaseQueue = field(init=False)
-    """Only a program that has resources has one."""
 
     _task: GuardedTask | None = None
+    _starts_after: "asyncio.Future[None] | None" = None
     _has_begun: bool = False
     _is_hurried: bool = False
     """A cancellation or an interrupt has come, so no call may take its time to finish."""
     _finishing: tuple["asyncio.Task[None]", ...] = ()
     _is_at_last_work: bool = False
     _segments_left: int = field(init=False)
-    _readers_left: dict[int, int] = field(init=False)
     _parts: dict[type[Part], Part] = field(default_factory=dict)
     _retried: dict[str, tuple[BaseException, ...]] = field(default_factory=dict)
-    _item_holdings: tuple[Holding, ...] = ()
     _on_failure: list[Callable[[BaseException], None]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        program = self.program
-        self._segments_left = program.segment_count
-        self._readers_left = program.readers.copy()
-        if program.labels:
-            self.records = {label: Acquisition(label) for label in program.labels}
-            self.releases = ReleaseQueue(program.level.release)
 
     @property
     def closed(self) -> bool:
@@ -128,7 +105,20 @@ class Run:
         if not self.stopping:
             self.phase = _RUNNING
         self.values[RUN_SLOT] = self
+        self._segments_left = self.program.segment_count
         self._task = spawn(self._compute(), self, "sdax-hamilton run")
+
+    def start_after(self, first: "asyncio.Future[None]") -> None:
+        """Have a run that is about to start call no node until that is done."""
+        self._starts_after = first
+
+    def bypass_cache(self, name: str | None) -> None:
+        """Call this node whatever the cache holds."""
+        self.must_call = name
+
+    def end_segment(self) -> None:
+        """Every step of a segment has its value."""
+        self._segments_left -= 1
 
     def stop(self, error: BaseException | None) -> None:
         """Begin to end, with the error as the verdict unless there is one already."""
@@ -243,6 +233,10 @@ class Run:
         self._tell_parts_of(found[0].exception)
         return found[0]
 
+    def remark(self, words: str) -> None:
+        """Add a line to the run's failure tree, should it fail."""
+        self.remarks += (words,)
+
     def doom(self, error: BaseException, *, as_drill: bool = False) -> None:
         """Carry on, but let nothing commit. In a drill, that holds for the items too."""
         self.is_drill |= as_drill
@@ -294,59 +288,7 @@ class Run:
         is_outers = name in self.program.from_outside
         return self.outer.home_of(name) if self.outer and is_outers else self
 
-    # Values and resources.
-
-    def note_settings(self, name: str, settings: Settings) -> None:
-        """Keep the context variables that the consumers of a value are to see."""
-        if settings:
-            self.settings[name] = settings
-
-    def holding(self) -> str:
-        """A clause for a log line about a wait, with what the waiter holds."""
-        held = [label for label, record in self.records.items() if record.state == "held"]
-        who = "item" if self.item else "run"
-        return f", while its {who} holds {listing(held) or 'nothing'}"
-
-    def end_segment(self) -> None:
-        """Every step of a segment has its value."""
-        self._segments_left -= 1
-
-    def count_reads(self, slots: Iterable[int]) -> None:
-        """A segment is done with these values: drop those that no other needs."""
-        readers = self._readers_left
-        for slot in slots:
-            readers[slot] -= 1
-            if not readers[slot]:
-                self.values[slot] = None
-
-    def finished_results(self) -> dict[str, Any]:
-        """The outputs that have a value. They are gone once the run has closed."""
-        return {
-            name: value
-            for name, slot in self.program.result_slots
-            if (value := self.values[slot]) is not UNSET and type(value) is not Missing
-        }
-
-    def plain_results(self) -> dict[str, Any]:
-        """The finished outputs that are of use after cleanup."""
-        return {}
-
-    def bypass_cache(self, name: str | None) -> None:
-        """Call this node whatever the cache holds."""
-        self.must_call = name
-
-    def renew_record(self, label: str) -> None:
-        """Give a resource a blank record for its next attempt."""
-        self.records[label] = Acquisition(label)
-
-    def add_holdings(self, holdings: Iterable[Holding]) -> None:
-        """Keep what became of the resources of items, which have closed."""
-        self._item_holdings += tuple(holdings)
-
-    def holdings(self) -> list[Holding]:
-        """The state of each resource, for a report."""
-        own = [Holding.of(label, record, self.item) for label, record in self.records.items()]
-        return [*own, *self._item_holdings]
+    # Events.
 
     def emit(self, kind: Callable[..., Event], *details: object) -> None:
         """Tell the listeners, if there are any. One that fails changes nothing."""
@@ -374,8 +316,8 @@ class Run:
         mark_inside(self, holding=False)
         self.context = copy_context()
         try:
-            if self.starts_after and not self.stopping:
-                await asyncio.wait([self.starts_after])
+            if self._starts_after and not self.stopping:
+                await asyncio.wait([self._starts_after])
             if not self.stopping:
                 await self.program.compute(self)
         except asyncio.CancelledError as ours:
@@ -441,12 +383,9 @@ class Run:
                 part.on_close()
             self._on_close()
             self._parts.clear()
-            self.settings.clear()
-            self.values.clear()
+            self._drop_values()
             self._retried.clear()
             self._task = None
-            if self.program.labels:
-                self.releases.forget_errors()
 
     # What a plan's run and an item each add.
 
