@@ -1,6 +1,8 @@
 """When a stored result is used, and what using it costs."""
 
 import asyncio
+import contextlib
+import gc
 import logging
 import threading
 import time
@@ -466,3 +468,31 @@ async def test_equal_calls_on_one_connection_do_not_wait_for_each_other_for_ever
         await asyncio.sleep(0.01)
         other = await driver.execute(["query"], overrides={"slowly": 1}, within=scope)
         assert await keeper == other == {"query": 1}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_finished_run_frees_its_values_without_the_collector(fails):
+    source = """
+    class Box:
+        pass
+
+    @cached
+    async def first(box: Box) -> Box:
+        return Box()
+
+    @cached
+    def second(first: Box, fails: bool) -> Box:
+        assert not fails
+        return Box()
+    """
+    module = flow(source)
+    plan = Driver(module).prepare(["second"])
+    gc.disable()
+    try:
+        for _ in ("missing", "hitting"):
+            with contextlib.suppress(ExceptionGroup):
+                await plan.execute(inputs={"box": module.Box(), "fails": fails})
+            await asyncio.sleep(0)
+            assert not [each for each in gc.get_objects() if type(each) is module.Box]
+    finally:
+        gc.enable()

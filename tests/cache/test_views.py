@@ -67,3 +67,12 @@ async def test_a_log_at_info_gives_each_reason(caplog):
     caplog.set_level(logging.INFO, "sdax_hamilton.cache")
     await result(FLOW, "title")
     assert caplog.messages == ["Node 'title' missed the cache: nothing was stored for it."]
+
+
+async def test_a_run_of_nothing_but_hits_has_a_timeline_and_a_drawing():
+    await result(FLOW, "title")
+    seen = []
+    scope = await Driver(flow(FLOW), observers=[seen.append]).open(["title"])
+    await scope.aclose()
+    assert "≡ cached" in scope.visualize().source
+    assert scope.timeline()._repr_html_()
