@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Protocol, cast
 
 from sdax_hamilton._calls import Calls
@@ -102,7 +101,7 @@ class Bench:
             return {name: self.entries[name].value for name in outputs}
 
         # All that may be refused comes before anything is released.
-        reuse = Reuse(selection, review, work)
+        reuse = Reuse(selection, review, work, self._writes.wrappers)
         plan = self._plan(graph, selection, reuse)
         taken = {name: inputs[name] for name in selection.inputs if name in inputs}
         plan._inputs.fill(plan._blank.copy(), taken)
@@ -141,7 +140,6 @@ class Bench:
         for name, entry in self.entries.items():
             for source in entry.taken:
                 consumers.setdefault(source, set()).add(name)
-        labelled = {node.label: name for name, node in graph.nodes.items() if node.cleanup}
         known = {*graph.nodes, *consumers, *self.entries}
         for name in names:
             if name not in known:
@@ -149,7 +147,8 @@ class Bench:
                     f"Cannot refresh {name!r}: it is no node or input of this workspace."
                     + did_you_mean(name, known)
                 )
-        forgotten = {labelled.get(name, name) for name in names}
+        # Under a decorator, the call of the function itself may be a node with another name.
+        forgotten = {*names, *(name for name, node in graph.nodes.items() if node.label in names)}
         pending = list(forgotten)
         while pending:
             following = consumers.get(pending.pop(), set()) - forgotten
@@ -165,7 +164,7 @@ class Bench:
         setting = replace(
             self.driver._setting(selection, keeps_results=True),
             outer_layers=[reuse.layer, reuse.let_acquisitions_finish],
-            added_layers=[partial(self._writes.layer, selection)],
+            added_layers=[self._writes.layer_for(selection)],
         )
         return PreparedPlan(graph, setting, self.driver._observers, None)
 

@@ -34,6 +34,8 @@ class Content(NamedTuple):
     unreadable: Sequence[object]
     classes: Sequence[type]
     """The user's own classes that it uses."""
+    may_hold_resource: bool
+    """Whether it has one inside it, or something that cannot be read."""
 
     @property
     def has_iterator(self) -> bool:
@@ -87,6 +89,7 @@ class Reading:
         self._with_variables: list[Node] = []
         """Enough nodes to reach all of those."""
         self._variables_of_values: set[Part] = set()
+        self._has_met_resource = False
         self._files: dict[str, int] = {}
 
     def recipe(self, node: Node) -> Fingerprint:
@@ -109,19 +112,22 @@ class Reading:
 
     def content(self, value: object) -> Content:
         """What a change in place would change. The code of its classes is no part of that."""
+        self._has_met_resource = False
         root, *others = self._values.value_parts(value, "", files=False)
         closures = [
-            part.content
+            part
             for part in others
             if type(part.subject) is Variable and part.subject.kind == "variable"
         ]
         paths = sorted(root.paths)
         return Content(
-            combine(root.content, closures),
+            combine(root.content, [part.content for part in closures]),
             paths,
             [path for path in paths if os.path.exists(path)],
             root.held,
             _classes(root),
+            bool(self._has_met_resource or root.held)
+            or any(part.held or id(part.subject.value) in self._resources for part in closures),
         )
 
     def classes(self, node: Node, arguments: Sequence[object]) -> list[type]:
@@ -167,6 +173,7 @@ class Reading:
 
     def _name_if_resource(self, value: object) -> object:
         found = self._resources.get(id(value))
+        self._has_met_resource |= found is not None
         return f"resource {found[0]}" if found else value
 
     def _undo_calls(self, parts: Iterable[Part], done: set[Part]) -> bool:

@@ -27,7 +27,11 @@ from sdax_hamilton.events import Event, ItemEnded, Reused
 class Reuse:
     """The layer of one call. It must also hear the run's events."""
 
-    def __init__(self, selection: Selection, review: Review, work: Work) -> None:
+    def __init__(
+        self, selection: Selection, review: Review, work: Work, wrappers: set[str]
+    ) -> None:
+        """`wrappers` gets the name of each node whose value may hold a resource."""
+        self._wrappers = wrappers
         self._selection = selection
         self._reading = review.reading
         self._top = review.entries
@@ -129,11 +133,14 @@ class Reuse:
                 return Entry(recipe, taken, Kind.GONE)
             return Entry(recipe, taken, Kind.HELD, value, owner=self._top[owner].record)
         if isinstance(value, Iterator | AsyncIterator):
+            self._wrappers.add(node.name)
             return Entry(recipe, taken, Kind.ITERATOR)
         content = self._reading.content(value)
+        if content.may_hold_resource:
+            self._wrappers.add(node.name)
         if content.has_iterator:
             return Entry(recipe, taken, Kind.ITERATOR)
-        if is_short_lived and content.unreadable:  # It may well hold on to the resource.
+        if content.may_hold_resource and is_short_lived:
             return Entry(recipe, taken, Kind.GONE)
         self._reading.files(content.paths)
         return Entry(recipe, taken, Kind.VALUE, value, content)

@@ -4,15 +4,14 @@ If such a node ran again on the same transaction, its rows would be there twice.
 half of them are there. Either way the connection is released as by an abort, and acquired again.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-from sdax_hamilton._graph.connections import roots_of, taken_by
+from sdax_hamilton._graph.connections import taken_by
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
+from sdax_hamilton._runtime.call.step import Arguments, Call, Layer, Step
 from sdax_hamilton._runtime.connections.transactions import (
     change_count,
     has_failed_transaction,
@@ -61,22 +60,35 @@ class Writes:
         self._transactions: dict[str, _Transaction] = {}
         self._callers: dict[str, set[str]] = {}
         """The nodes that have been called on each connection, by its resource."""
+        self.wrappers: set[str] = set()
+        """The nodes whose values may hold a resource, as a repository holds its connection."""
 
-    def layer(self, selection: Selection, step: Step) -> Around | None:
-        """For the nodes that take a held connection, or something that is made from one."""
-        node, exclusive = step.node, selection.exclusive
-        taken = [*roots_of(taken_by(node, exclusive), exclusive)] if exclusive else []
-        taken += taken_by(node, selection.connections) if selection.connections else ()
-        held = {
+    def layer_for(self, selection: Selection) -> Layer:
+        """For the nodes that follow from a held connection. Only some turn out to use it."""
+        connections = {
             name: selection.owners[name]
-            for name in taken
-            if name in selection.connections
-            and name in selection.owners
-            and name not in selection.nesting
+            for name in selection.connections
+            if name in selection.owners and name not in selection.nesting
         }
-        used = [each for each in held.values() if node.name in self._callers.get(each, ())]
-        labels = [selection.nodes[each].label for each in used]
-        return partial(self._call, held, labels) if held else None
+        behind: dict[str, set[str]] = {}
+        for name, node in selection.nodes.items() if connections else ():
+            found = {each for need in node.needs for each in behind.get(need.source, ())}
+            if found := found | ({name} & connections.keys()):
+                behind[name] = found
+        callers = {resource: set(names) for resource, names in self._callers.items()}
+
+        def call(step: Step, inner: Call, run: Run, arguments: Arguments) -> Awaitable[Any]:
+            used = {
+                each: connections[each]
+                for name in taken_by(step.node, behind)
+                if name in connections or name in selection.exclusive or name in self.wrappers
+                for each in ([name] if name in connections else behind[name])
+            }
+            again = [each for each in used.values() if step.node.name in callers.get(each, ())]
+            labels = [selection.nodes[each].label for each in again]
+            return self._call(used, labels, step, inner, run, arguments)
+
+        return lambda step: call if behind and taken_by(step.node, behind) else None
 
     def roll_back_for(self, work: Work, graph: Graph) -> list[str]:
         """Add each connection that must go to the work. Warn of writes that it will not redo."""

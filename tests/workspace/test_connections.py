@@ -101,6 +101,28 @@ async def test_half_done_writes_can_be_looked_at_but_never_commit(shop):
     assert committed() == []
 
 
+@pytest.mark.parametrize(
+    "wrapper", ["SimpleNamespace(db=db)", "SimpleNamespace(db=db.cursor())", "lambda: db"]
+)
+async def test_a_writer_that_goes_through_a_wrapper_does_not_write_twice(shop, wrapper):
+    flow, ws, committed = shop
+    flow.run(f"""{flow.source}
+from types import SimpleNamespace
+def store(db: driver.Connection) -> object: return {wrapper}
+def added(store: object) -> int:
+    (store() if callable(store) else store.db).execute("insert into kept_rows values (1)")
+    return 1
+def shown(added: int) -> str: return str(added)
+""")
+    await ws.execute(["shown"])
+    flow.edit("values (1)", "values (2)")
+    await ws.execute(["shown"])
+    flow.edit("str(added)", "repr(added)")
+    await ws.execute(["shown"])
+    await ws.aclose()
+    assert committed() == [2] and flow.noted() == ["connect", "connect"]
+
+
 async def test_a_writer_that_was_renamed_does_not_write_twice(shop):
     flow, ws, _ = shop
     await ws.execute(["total"])

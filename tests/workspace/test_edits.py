@@ -372,3 +372,6 @@ async def test_hamiltons_decorators_make_nothing_stale_by_themselves():
         flow.edit("value(3)", "value(4)")
         assert await ws.execute(["both"]) == {"both": 22}
         assert flow.noted() == [4, "both"]
+        await ws.refresh("both")
+        await ws.execute(["both"])
+        assert flow.noted() == ["both"]
