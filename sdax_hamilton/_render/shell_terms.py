@@ -19,13 +19,19 @@ _CELL_FILE = re.compile(r"<ipython-input-(\d+)-|.*/(ipykernel_\d+/|xpython_\d+/|
 
 def place(file: str, line: int, function: str) -> str:
     """`shop.py:3 in total`, or as IPython says it, `Cell In[5], line 3, in total`."""
+    where = line_of(file, line)
+    return f"{where}{',' * (', line ' in where)} in {function}"
+
+
+def line_of(file: str, line: int) -> str:
+    """`shop.py:3`, or `Cell In[5], line 3`."""
     path = file.replace("\\", "/")
     looks_like_a_cell = _CELL_FILE.match(path)
     if number := cell_number(file) or (looks_like_a_cell and looks_like_a_cell[1]):
-        return f"Cell In[{number}], line {line}, in {function}"
+        return f"Cell In[{number}], line {line}"
     if looks_like_a_cell:
-        return f"A cell, line {line}, in {function}"
-    return f"{path.rpartition('/')[2]}:{line} in {function}"
+        return f"A cell, line {line}"
+    return f"{path.rpartition('/')[2]}:{line}"
 
 
 def hint(report: Report, part: Literal["list", "results", "inputs"], index: int = 0) -> str:

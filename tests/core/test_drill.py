@@ -25,7 +25,10 @@ async def drill(body, prefix="", outputs=("rows",), **options):
 async def test_a_sound_shutdown_passes():
     report = await drill("if acquired.is_valid: acquired.value.clear()")
     assert (report.ok, report.findings, bool(report)) == (True, (), True)
-    assert str(report) == "Cleanup held in all 4 drilled runs."
+    assert str(report) == (
+        "Cleanup held in all 4 drilled runs.\n"
+        "Not tested: the code of 'rows', which never ran; success, which commit=True adds."
+    )
 
 
 async def test_a_shutdown_that_trusts_its_value_is_named_with_the_faults():
