@@ -12,11 +12,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Never
 
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._hamilton.adapters import Adapters
 from sdax_hamilton._hamilton.hook_graph import with_names_for
+from sdax_hamilton._mistakes import by_position
 from sdax_hamilton._runtime.call.limits import Limits
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.compile.compiler import Setting
@@ -83,13 +84,19 @@ class HookedPlan(PreparedPlan):
             setting = replace(setting, added_layers=layers, added_layers_wait=waits)
         super().__init__(graph, setting, *others)
 
-    async def execute(self, *, inputs: Values = None, overrides: Values = None) -> Any:
+    async def execute(
+        self, *misplaced: Never, inputs: Values = None, overrides: Values = None
+    ) -> Any:
+        if misplaced:
+            raise by_position("execute", takes_outputs=False)
         async with self._announcing(inputs, overrides) as announced:
             outputs = await super().execute(inputs=inputs, overrides=overrides)
             announced.results = self._adapters.build_result(outputs)
         return announced.results
 
-    def open(self, *, inputs: Values = None, overrides: Values = None) -> Opening:
+    def open(self, *misplaced: Never, inputs: Values = None, overrides: Values = None) -> Opening:
+        if misplaced:
+            raise by_position("open", takes_outputs=False)
         announcing = partial(self._announcing, inputs, overrides)
         return _HookedOpening(partial(self._make_run, inputs, overrides), announcing)
 

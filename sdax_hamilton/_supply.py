@@ -69,7 +69,8 @@ class Supply:
                 if not check.fits(value):
                     raise TypeError(
                         f"{self._kind} {name!r} does not fit node {consumer!r}: "
-                        f"{check.explain(value)}. Change the value or the annotation."
+                        f"{check.explain(value)}. "
+                        + check.way_out(value, "Change the value or the annotation.")
                     )
 
     def _wrong_names(self, given: Mapping[str, Any]) -> ValueError:
@@ -87,6 +88,8 @@ class Supply:
             consumers = dict.fromkeys(node for node, _ in self._selection.consumers[missing[0]])
             needed = f" ({missing[0]!r} is needed by {listing(consumers)})" if consumers else ""
             near_node = "" if kind == "override" else did_you_mean(missing[0], self._graph.nodes)
+            if near_node and consumers:
+                near_node += " Then correct the parameter's name."
             sentences.append(
                 f"Missing {kind} {listing(missing)}{needed}. "
                 f"Pass {kind}s={{{missing[0]!r}: ...}}.{'' if unexpected else near_node}"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, overload
 
+from sdax_hamilton._mistakes import decorator_of_keywords
 from sdax_hamilton._policy import Caching, Limit, Policy, RetryJudge
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,6 +54,7 @@ class CachedDeclaration:
     caching: Caching
 
 
+@decorator_of_keywords("@execution(retries=3), or leave it off")
 def execution(
     *,
     target_: str | Collection[str] | None = None,
@@ -130,6 +132,7 @@ def execution(
     return attach
 
 
+@decorator_of_keywords("@shutdown(of=db), where db is the function that acquires")
 def shutdown(
     *,
     of: Callable[..., Any],

@@ -4,12 +4,11 @@ import contextlib
 import copy
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property, partial
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Never
 
 from sdax_hamilton._graph.caching import CacheMode
 from sdax_hamilton._graph.fakes import with_fakes
@@ -18,6 +17,7 @@ from sdax_hamilton._graph.overlap import lost_overlap
 from sdax_hamilton._graph.request import as_dict, check_names, check_selection, distinct_names
 from sdax_hamilton._graph.selection import Selection, select
 from sdax_hamilton._hamilton.build import build_graph
+from sdax_hamilton._mistakes import by_position, drop_our_frames, refuses_plainly, warn_the_user
 from sdax_hamilton._policy import DEFAULT_CACHE
 from sdax_hamilton._runtime.call.executors import THREAD, shares_memory
 from sdax_hamilton._runtime.call.quotas import Quotas
@@ -27,7 +27,7 @@ from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._wording import counted
 from sdax_hamilton._workspace.sources import Sources
 from sdax_hamilton.events import Observer
-from sdax_hamilton.opening import Opening, Outputs
+from sdax_hamilton.opening import NOT_AWAITED, Opening, Outputs
 from sdax_hamilton.plan import PreparedPlan, Values
 from sdax_hamilton.scope import Scope
 
@@ -66,6 +66,7 @@ class Driver:
         ValueError: A declaration is otherwise wrong.
     """
 
+    @refuses_plainly
     def __init__(
         self,
         *sources: ModuleType | Callable[..., Any],
@@ -107,6 +108,7 @@ class Driver:
         """The name of every node, after config and expansion."""
         return tuple(self._graph.nodes)
 
+    @refuses_plainly
     def prepare(
         self,
         final_vars: Collection[str],
@@ -156,7 +158,7 @@ class Driver:
         selection = select(self._graph, outputs, optional, overridden, lent, lenders_selection)
         check_selection(selection)
         for warning in lost_overlap(selection, selection.top):
-            warnings.warn(warning, stacklevel=2)
+            warn_the_user(warning)
         make_plan = self._hooks.plan if self._hooks else PreparedPlan
         return make_plan(
             self._graph,
@@ -168,7 +170,7 @@ class Driver:
     async def execute(
         self,
         final_vars: Collection[str],
-        *,
+        *misplaced: Never,
         inputs: Values = None,
         overrides: Values = None,
         **options: Any,
@@ -184,33 +186,46 @@ class Driver:
             overrides: Values for any nodes but resources.
             **options: As for `prepare`.
         """
-        plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
-        return await plan.execute(inputs=inputs, overrides=overrides)
+        try:
+            if misplaced:
+                raise by_position("execute")
+            plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
+            return await plan.execute(inputs=inputs, overrides=overrides)
+        except (TypeError, ValueError) as error:
+            drop_our_frames(error)
+            raise
 
+    @refuses_plainly
     def execute_sync(
         self,
         final_vars: Collection[str],
-        *,
+        *misplaced: Never,
         inputs: Values = None,
         overrides: Values = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Block, and return what `execute` would."""
+        if misplaced:
+            raise by_position("execute_sync")
         plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
         return plan.execute_sync(inputs=inputs, overrides=overrides)
 
+    @refuses_plainly
     def open(
         self,
         final_vars: Collection[str],
-        *,
+        *misplaced: Never,
         inputs: Values = None,
         overrides: Values = None,
         **options: Any,
     ) -> Opening:
         """Take a call as `execute` does, and hold the resources as `PreparedPlan.open` does."""
+        if misplaced:
+            raise by_position("open")
         plan, inputs = self._plan_call(final_vars, inputs, overrides, options)
         return plan.open(inputs=inputs, overrides=overrides)
 
+    @refuses_plainly
     def workspace(self, inputs: Values = None) -> "Workspace":
         """A place to work on this dataflow: edit it, and only what is stale is redone.
 
@@ -223,6 +238,7 @@ class Driver:
 
         return Workspace(self, inputs)
 
+    @refuses_plainly
     def visualize(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -356,6 +372,8 @@ def _hooks_of(adapters: object, graph: Graph, sources: Iterable[object]) -> "Hoo
 def _lender(within: object) -> PlanRun | None:
     if isinstance(within, Scope | Outputs):
         return within._run
+    if isinstance(within, Opening):
+        raise TypeError(f"within must be an open scope. {NOT_AWAITED}")
     if within is not None:
         raise TypeError(
             f"within must be an open scope, not a {type(within).__name__}. "

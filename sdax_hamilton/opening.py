@@ -2,11 +2,17 @@
 
 from collections.abc import Callable, Coroutine, Generator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from sdax_hamilton._history import History
+from sdax_hamilton._mistakes import EndsOnlyAsync, drop_our_frames
 from sdax_hamilton._runtime.run.plan_run import Mode, PlanRun
 from sdax_hamilton.scope import Scope
+
+NOT_AWAITED = (
+    "plan.open(...) has not run yet. Write `scope = await plan.open(...)`, "
+    "or `async with plan.open(...) as values:`."
+)
 
 
 class Outputs(dict[str, Any]):
@@ -22,7 +28,7 @@ class Outputs(dict[str, Any]):
         return dict, (dict(self),)
 
 
-class Opening(Coroutine[Any, Any, Scope]):
+class Opening(EndsOnlyAsync, Coroutine[Any, Any, Scope]):
     """One run that has not started yet. It is a coroutine, so it can also be made a task."""
 
     def __init__(self, make_run: Callable[[Mode], PlanRun]) -> None:
@@ -31,8 +37,20 @@ class Opening(Coroutine[Any, Any, Scope]):
     def __repr__(self) -> str:
         return "<plan.open(...): put `await` or `async with` before it>"
 
+    if not TYPE_CHECKING:  # A type checker should go on reporting these.
+
+        def __getitem__(self, name: str) -> NoReturn:
+            raise TypeError(NOT_AWAITED)
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(f"There is no attribute {name!r}, as {NOT_AWAITED}")
+
     async def __aenter__(self) -> dict[str, Any]:
-        run = self._run = self._take_run("block")
+        try:
+            run = self._run = self._take_run("block")
+        except (TypeError, ValueError) as error:
+            drop_our_frames(error)
+            raise
         await run.start_and_wait()
         run.enter_block()
         return Outputs(run)
@@ -60,7 +78,11 @@ class Opening(Coroutine[Any, Any, Scope]):
         return self._open()
 
     async def _open(self) -> Scope:
-        run = self._take_run("scope")
+        try:
+            run = self._take_run("scope")
+        except (TypeError, ValueError) as error:
+            drop_our_frames(error)
+            raise
         history = History(run.selection)
         run.listeners.append(history.record)
         await run.start_and_wait()

@@ -5,9 +5,10 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Never
 
 from sdax_hamilton._graph.model import Graph
+from sdax_hamilton._mistakes import by_position, drop_our_frames, refuses_plainly
 from sdax_hamilton._runtime.compile.compiler import Setting, compile_plan
 from sdax_hamilton._runtime.run import live, termination
 from sdax_hamilton._runtime.run.blocking import block_on
@@ -74,40 +75,56 @@ class PreparedPlan:
         """The nodes whose values a call must supply in `overrides`."""
         return frozenset(self._selection.overrides)
 
-    async def execute(self, *, inputs: Values = None, overrides: Values = None) -> dict[str, Any]:
+    async def execute(
+        self, *misplaced: Never, inputs: Values = None, overrides: Values = None
+    ) -> dict[str, Any]:
         """Run, release everything, and return the outputs.
 
         Raises:
             ValueError: An output is a resource or borrows from one. Use `open`.
             ExceptionGroup: Nodes or releases failed. It is flat, and holds their own exceptions.
         """
-        if self._resource_outputs:
-            raise ValueError(
-                f"Output {listing(self._resource_outputs)} is a resource or borrows from one, and "
-                "execute() would return it already released. Use `async with plan.open(...)` or "
-                "`await plan.open(...)`."
-            )
-        run = self._make_run(inputs, overrides, "execute")
+        try:
+            if misplaced:
+                raise by_position("execute", takes_outputs=False)
+            if self._resource_outputs:
+                raise ValueError(
+                    f"Output {listing(self._resource_outputs)} is a resource or borrows from one, "
+                    "and execute() would return it already released. Use "
+                    "`async with plan.open(...)` or `await plan.open(...)`."
+                )
+            run = self._make_run(inputs, overrides, "execute")
+        except (TypeError, ValueError) as error:
+            drop_our_frames(error)
+            raise
         await run.start_and_wait()
         return run.results
 
-    def execute_sync(self, *, inputs: Values = None, overrides: Values = None) -> dict[str, Any]:
+    @refuses_plainly
+    def execute_sync(
+        self, *misplaced: Never, inputs: Values = None, overrides: Values = None
+    ) -> dict[str, Any]:
         """Block, and return what `execute` would.
 
         A notebook's running loop is patched to allow nesting. Any other stands still meanwhile.
         """
+        if misplaced:
+            raise by_position("execute_sync", takes_outputs=False)
         work = partial(self.execute, inputs=inputs, overrides=overrides)
         return block_on(work, self._loan.idle_loop() if self._loan else None)
 
-    def open(self, *, inputs: Values = None, overrides: Values = None) -> Opening:
+    def open(self, *misplaced: Never, inputs: Values = None, overrides: Values = None) -> Opening:
         """Run, and keep the resources held.
 
         `async with plan.open(...) as values` gives the dict of outputs, and drains cleanup however
         the block is left. `await plan.open(...)` gives a [`Scope`][sdax_hamilton.Scope] that stays
         open until it is closed or aborted.
         """
+        if misplaced:
+            raise by_position("open", takes_outputs=False)
         return Opening(partial(self._make_run, inputs, overrides))
 
+    @refuses_plainly
     def visualize(
         self,
         path: str | os.PathLike[str] | None = None,

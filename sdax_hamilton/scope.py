@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from sdax_hamilton._history import History
+from sdax_hamilton._mistakes import EndsOnlyAsync
 from sdax_hamilton._runtime.run import ending
 from sdax_hamilton._runtime.run.lending import ClosedScope
 from sdax_hamilton._runtime.run.plan_run import PlanRun
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from sdax_hamilton._render.timeline import Timeline
 
 
-class Scope(Mapping[str, Any]):
+class Scope(EndsOnlyAsync, Mapping[str, Any]):
     """The outputs of a run whose resources are still held. `await plan.open(...)` gives one.
 
     It is a read-only mapping of the outputs, and an async context manager that ends the scope as

@@ -6,10 +6,11 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Never, Self, TypeVar
 
 from sdax_hamilton._graph.request import as_dict, distinct_names
 from sdax_hamilton._history import History
+from sdax_hamilton._mistakes import EndsOnlyAsync, by_position, drop_our_frames
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._runtime.libraries.stdlib import running_loop_or_none
 from sdax_hamilton._runtime.run import ending
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Workspace(Mapping[str, Any]):
+class Workspace(EndsOnlyAsync, Mapping[str, Any]):
     """Keeps values and resources, and redoes only what is stale. `Driver.workspace` gives one.
 
     It is a read-only mapping of the kept values, and an async context manager. It ends as a
@@ -50,7 +51,7 @@ class Workspace(Mapping[str, Any]):
             self._start()
 
     async def execute(
-        self, final_vars: Collection[str], *, inputs: Values = None
+        self, final_vars: Collection[str], *misplaced: Never, inputs: Values = None
     ) -> dict[str, Any]:
         """Run what is missing or stale in the sources as they now stand, and return the outputs.
 
@@ -65,8 +66,14 @@ class Workspace(Mapping[str, Any]):
             TypeError: A declaration or an input is badly typed. Nothing has changed.
             ValueError: A name is unknown, or an input is missing. Nothing has changed.
         """
-        outputs, given = distinct_names("final_vars", final_vars), as_dict("inputs", inputs)
-        return await self._in_turn("call", lambda run: self._bench.execute(run, outputs, given))
+        try:
+            if misplaced:
+                raise by_position("execute")
+            outputs, given = distinct_names("final_vars", final_vars), as_dict("inputs", inputs)
+            return await self._in_turn("call", lambda run: self._bench.execute(run, outputs, given))
+        except (TypeError, ValueError) as error:
+            drop_our_frames(error)
+            raise
 
     def use(self, driver: "Driver") -> None:
         """Take the sources and the config of this Driver from the next call on."""

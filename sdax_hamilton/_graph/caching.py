@@ -1,12 +1,12 @@
 """Which nodes have their results kept on disk."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Literal
 
 from sdax_hamilton._graph.iterators import gives_iterator
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._mistakes import warn_the_user
 from sdax_hamilton._policy import Caching
 from sdax_hamilton._wording import listing
 
@@ -14,7 +14,6 @@ CacheMode = Literal["off", "default", "given", "everything"]
 """What `Driver(cache=...)` was: `False`, left out, a folder or `Cache`, or one for everything."""
 
 _UNMARKED = Caching(is_marked=False)
-_CALLERS_FRAME = 4
 
 
 def settle_caching(nodes: Mapping[str, Node], mode: CacheMode) -> None:
@@ -22,11 +21,10 @@ def settle_caching(nodes: Mapping[str, Node], mode: CacheMode) -> None:
     tagged = [node for node in nodes.values() if node.cache_behavior]
     if mode == "default":
         if tagged:
-            warnings.warn(
+            warn_the_user(
                 f"Hamilton's @cache on {listing(dict.fromkeys(node.label for node in tagged))} "
                 'does nothing here unless you pass Driver(..., cache="some/folder"). '
-                "Pass cache=False to say that it should not.",
-                stacklevel=_CALLERS_FRAME,
+                "Pass cache=False to say that it should not."
             )
         for node in tagged:
             node.cache_behavior = None

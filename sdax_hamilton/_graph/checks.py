@@ -1,10 +1,11 @@
 """What every graph must respect: its size, its resources and the types on its edges."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sdax_hamilton._graph.model import MOST_NODES, Need, Node
-from sdax_hamilton._types import can_fit, explain_edge
+from sdax_hamilton._types import can_fit, explain_edge, type_name
 
 
 def check_size(nodes: int) -> None:
@@ -30,16 +31,17 @@ def check_edges(nodes: Mapping[str, Node]) -> None:
             if id(need) not in checked:
                 checked.add(id(need))
                 if need.source in nodes:
-                    _check_edge(nodes[need.source], need, consumer)
+                    _check_edge(nodes[need.source], need, consumer, nodes)
 
 
-def _check_edge(producer: Node, need: Need, consumer: Node) -> None:
+def _check_edge(producer: Node, need: Need, consumer: Node, nodes: Mapping[str, Node]) -> None:
     for wanted in need.types:
         if wanted is not producer.type and not can_fit(producer.type, wanted):
             raise TypeError(
                 f"Node {consumer.label!r} can never take the result of {producer.label!r}: "
                 f"{explain_edge(producer.type, wanted)}. "
                 f"Correct one of the two annotations.{_unless_meant_as_resource(producer)}"
+                + _unless_meant_as_fan_out(producer, need, wanted, nodes)
             )
 
 
@@ -48,3 +50,17 @@ def _unless_meant_as_resource(node: Node) -> str:
     if node.fans_out or not (is_async or inspect.isgeneratorfunction(node.function)):
         return ""
     return f" If {node.label!r} yields a resource, put @{'async' * is_async}contextmanager on it."
+
+
+def _unless_meant_as_fan_out(node: Node, need: Need, wanted: Any, nodes: Mapping[str, Node]) -> str:
+    """One end of the edge is a series of what the other end is."""
+    series: Any = Iterable
+    if not node.fans_out and can_fit(node.type, series[wanted]):
+        return (
+            f" To fan out over its items, have {node.label!r} return "
+            f"Parallelizable[{type_name(wanted)}]."
+        )
+    has_fan_out = any(each.fans_out for each in nodes.values())
+    if has_fan_out and not need.collects and can_fit(series[node.type], wanted):
+        return f" To gather a fan-out's items, take it as Collect[{type_name(node.type)}]."
+    return ""

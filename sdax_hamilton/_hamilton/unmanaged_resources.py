@@ -37,7 +37,8 @@ def _check(producer: Node, consumer: Node, wanted: Any) -> None:
             f"Node {consumer.label!r} takes {producer.label!r} as {type_name(wanted)}, but would "
             f"get a generator. If {producer.label!r} yields a resource, put "
             f"@{'async' * is_async}contextmanager on it. If it yields a series, take it as "
-            f"{'Async' * is_async}Iterator[...]."
+            f"{'Async' * is_async}Iterator[...], or fan out over it by returning "
+            "Parallelizable[...]."
         )
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdax_hamilton._plain_text import describe, one_line
@@ -55,7 +54,7 @@ def report_html(report: "CleanupReport") -> str:
     return exportable(panel("drill", markup), report_text(report))
 
 
-def likeness(finding: "Finding") -> Hashable:
+def likeness(finding: "Finding") -> object:
     """Equal for two findings that one fix would end."""
     error = finding.exception
     if type(error).__module__.startswith("sdax_hamilton"):

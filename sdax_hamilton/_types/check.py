@@ -27,6 +27,10 @@ class Check:
         """A clause about a misfit, with types and keys but no values, and no full stop."""
         return misfit.explain(self.hint, self.shape, value)
 
+    def way_out(self, value: object, otherwise: str) -> str:
+        """A sentence. A coroutine or a generator has its own, as a looser check is no fix."""
+        return misfit.unfinished_work(self.hint, self.shape, value) or otherwise
+
 
 _checks: dict[Hashable, Check] = {}
 

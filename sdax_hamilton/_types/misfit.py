@@ -1,5 +1,6 @@
 """Finds the first thing in a value that misfits, and says what and where. It shows no values."""
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +40,20 @@ def explain(hint: Any, shape: Shape, value: object) -> str:
     instead = "" if wanted in expected else f" (should be {wanted})"
     note = namesake_note(classes, [culprit if isinstance(culprit, type) else type(culprit)])
     return f"expected {expected}, but got {got}{where}{instead}{'' if flaw else note}"
+
+
+def unfinished_work(hint: Any, shape: Shape, value: object) -> str | None:
+    """The fix, if what misfits is a coroutine or a generator whose work has not been done."""
+    culprit = _first_misfit(_Place(Slot(hint, shape), value))[0][-1].value
+    if inspect.isawaitable(culprit):
+        return "An `await` is missing: put it before the call, in an `async def` node."
+    if inspect.isgenerator(culprit) or inspect.isasyncgen(culprit):
+        is_async = inspect.isasyncgen(culprit)
+        return (
+            f"Return a list, or annotate a stream as {'Async' * is_async}Iterator[...] and a "
+            f"fan-out as Parallelizable[...]. A resource needs @{'async' * is_async}contextmanager."
+        )
+    return None
 
 
 def _first_misfit(root: _Place) -> tuple[list[_Place], str]:

@@ -105,24 +105,28 @@ class Trial:
         if isinstance(event, AttemptStarted) and event.node != self._at:
             self.called.add(event.node)
         elif isinstance(event, ReleaseStarted):
-            cleanup = self._run.selection.nodes[event.node].cleanup
-            declared = (cleanup.policy.timeout or 0) * 1.1 if cleanup else 0
             give_up = under_way[asyncio.current_task()].give_up
-            timer = threading.Timer(max(self._timeout, declared), give_up, ["it is still running"])
+            timer = threading.Timer(self._patience(event.node), give_up, ["it is still running"])
             timer.name = "sdax drill timer"
             self._timers[event.node, event.item] = timer
             timer.start()
         elif isinstance(event, ReleaseEnded):
             self._timers.pop((event.node, event.item)).cancel()
 
+    def _patience(self, name: str) -> float:
+        cleanup = self._run.selection.nodes[name].cleanup
+        return max(self._timeout, (cleanup.policy.timeout or 0) * 1.1 if cleanup else 0)
+
     def _among(self, failed: tuple[Failure, ...]) -> Iterator[Finding]:
         for failure in failed:
             name, error = failure.node, failure.exception
             if name is None or error is self._error:
                 continue
-            if failure.phase != "run":
-                has_hung = isinstance(error, ReleaseGivenUp)
-                yield self.finding("hung" if has_hung else "raised", name, error)
+            if isinstance(error, ReleaseGivenUp):
+                hung = TimeoutError(f"still running after {self._patience(name):g} s")
+                yield self.finding("hung", name, hung.with_traceback(error.__traceback__))
+            elif failure.phase != "run":
+                yield self.finding("raised", name, error)
             elif self._fault == "success":
                 yield self.finding("failed", name, error)
             elif not self._has_struck:

@@ -235,3 +235,17 @@ def test_a_failure_in_another_process_shows_its_line(kernel):
     """)
 
     assert re.search(r"Cell In\[\d+\], line 5, in ratio\n +return 1 / 0", cell.text)
+
+
+@pytest.mark.parametrize("use", ["result['revenue']", "result.keys()"])
+def test_a_missing_await_on_execute_names_its_fix(kernel, use):
+    kernel.run("result = failing.execute(inputs={'year': 1999})")
+    (error,) = kernel.attempt(use).errors
+    kernel.run("result.close()")
+    assert "Write `result = await plan.execute(...)`" in "".join(error["traceback"])
+
+
+def test_a_refusal_shows_no_frame_of_ours(kernel):
+    (error,) = kernel.attempt("await failing.execute()").errors
+    assert "Missing input 'year'" in error["evalue"]
+    assert "sdax_hamilton" not in "".join(error["traceback"])

@@ -11,6 +11,7 @@ from sdax_hamilton import _run_view
 from sdax_hamilton._frames import down_to_the_user, without_our_frames
 from sdax_hamilton._notebook.kernel import ipython_internals
 from sdax_hamilton._notebook.kernel.method_hooks import Undo, wrap
+from sdax_hamilton._notebook.kernel.missing_await import name_the_fix
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._render import shell_terms
 from sdax_hamilton._render.tracebacks import cancellation_behind
@@ -70,6 +71,8 @@ def show_trees(shell: Any, before_tree: Callable[[], object]) -> Undo:
             before_tree()
             _fail_cell(shell, error)
         else:
+            if error is not None:
+                name_the_fix(error)
             original(exc_tuple, *args, **kwargs)
 
     return wrap(shell, "showtraceback", showtraceback)

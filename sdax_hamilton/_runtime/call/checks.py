@@ -23,8 +23,12 @@ async def _with_checked_arguments(step: Step, inner: Call, run: Run, arguments: 
         if (id(step), id(check), position) not in passed and not check.fits(arguments[position]):
             raise TypeError(
                 f"Node {step.node.name!r} cannot take {step.keywords[position]!r}: "
-                f"{check.explain(arguments[position])}. Fix the value or the parameter's "
-                "annotation, or prepare with check_outputs=False."
+                f"{check.explain(arguments[position])}. "
+                + check.way_out(
+                    arguments[position],
+                    "Fix the value or the parameter's annotation, "
+                    "or prepare with check_outputs=False.",
+                )
             )
         passed.add((id(step), id(check), position))
     return await inner(run, arguments)

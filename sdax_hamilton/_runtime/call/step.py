@@ -64,7 +64,9 @@ class Step:
             verb = "yielded" if self.node.fans_out else "returned"
             raise TypeError(
                 f"Node {self.node.name!r} {verb} the wrong type: {self.check.explain(value)}. "
-                "Fix the value or the annotation, or prepare with check_outputs=False."
+                + self.check.way_out(
+                    value, "Fix the value or the annotation, or prepare with check_outputs=False."
+                )
                 + (" A wrong type is never retried." if self.node.policy.retries else "")
             )
 
