@@ -23,6 +23,7 @@ plugins:
             filters: ["!^_"]
 nav:
   - index.md
+  - notebook-to-production.md
   - Running:
       - plans.md
       - lifecycle.md

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(
-    r"^```(?:i?python\n|sh\n(?=sdax-hamilton ))(.*?)^```", re.MULTILINE | re.DOTALL
+    r"^```(?:i?python\n|sh\n(?=sdax-hamilton |pytest test_))(.*?)^```", re.MULTILINE | re.DOTALL
 )
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -50,7 +50,7 @@ if __name__ == "__main__":
     sys.path.insert(0, "")  # As in a kernel.
     shell = InteractiveShell.instance()
     for example in examples:
-        if example.startswith("sdax-hamilton "):
+        if example.startswith(("sdax-hamilton ", "pytest ")):
             subprocess.run(["sh", "-ec", example], check=True)
         elif not shell.run_cell(example, store_history=True).success:
             sys.exit(f"This example failed:\n{example}")
