@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from sdax_hamilton._graph.iterators import is_stream
 from sdax_hamilton._runtime.call.step import Arguments, Call, Step
 from sdax_hamilton._runtime.compile.compiler import compile_plan
 from sdax_hamilton._runtime.run.state import Run
@@ -64,7 +65,10 @@ async def check_cleanup(
             await drill.try_fault("cancellation", at)
         if commit:
             await drill.try_success()
-    never_ran = tuple(name for name in selection.nodes if name not in drill.called)
+    # A stream's code runs only as it is read, and the drill reads no output.
+    streams = {name for name, node in selection.nodes.items() if is_stream(node)}
+    ran = drill.called - streams.intersection(selection.outputs)
+    never_ran = tuple(name for name in selection.nodes if name not in ran)
     untested = [f"the code of {listing(never_ran)}, which never ran"] if never_ran else []
     untested += [] if commit else ["success, which commit=True adds"]
     untested += [] if leftovers.SEES_DESCRIPTORS else ["descriptors, on this platform"]

@@ -166,3 +166,13 @@ async def test_different_errors_of_one_type_are_told_apart():
     text = repr(await check_cleanup(plan))
     assert text.count("OSError: held") == text.count("OSError: never made") == 1
     assert text.count(f"at {module.__name__}.py:9") == 2
+
+
+async def test_a_stream_that_is_an_output_can_be_drilled_but_is_not_read():
+    source = """
+        @contextlib.contextmanager
+        def db() -> Iterator[list]: yield [1]
+        def rows(db: list) -> Iterator[int]: yield from db
+    """
+    report = await check_cleanup(plan_of(source, ["rows"])[1], commit=True)
+    assert (report.findings, report.never_ran) == ((), ("rows",))

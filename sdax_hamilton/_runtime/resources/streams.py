@@ -139,7 +139,9 @@ async def _follow(step: Step, inner: Call, run: Run, arguments: Arguments) -> An
     if is_iterator:
         streams.reads_from[node.name] = id(value), sources
     if node.name in run.program.results:
-        _refuse_to_hand_on(run, node.label, taken)
+        # A drill stands in for `open`, where the plan's outputs are known to need that.
+        if run.item or not (run.is_drill and node.name in selection.owners):
+            _refuse_to_hand_on(run, node.label, taken)
         streams.hand_on(node.name)
     return value
 
