@@ -52,7 +52,7 @@ class Layout:
             },
             "flow": [(ids[tail], ids[head]) for tail, head in picture.flow()],
             "folds": {id_: shortened(frames[-1].title) for id_, frames in self.frames.items()},
-            "legend": dot.legend_entries(picture),
+            "legend": legend if len(legend := dot.legend_entries(picture)) > 1 else [],
             "remark": picture.remark,
         }
 

@@ -300,8 +300,12 @@ def test_a_large_graph_is_searched_zoomed_folded_and_focused_in_notebook_7(lab):
         page = notebook.page
         notebook.run_above("large.visualize()")
         drawing = notebook.run("large.visualize()")
-        stage, boxes = drawing.locator(".sdax-stage"), drawing.locator(".box")
-        expect(boxes).to_have_count(81)
+        stage = drawing.locator(".sdax-stage")
+
+        def expect_boxes(count):
+            expect(stage).to_have_accessible_name(re.compile(f"^Graph of {count} boxes"))
+
+        expect_boxes(81)
         expect(box(drawing, "n77")).to_be_hidden()
 
         stage.focus()
@@ -331,16 +335,16 @@ def test_a_large_graph_is_searched_zoomed_folded_and_focused_in_notebook_7(lab):
         assert page.locator(".jp-CodeCell").count() == 3
 
         press(drawing, "Focus")
-        expect(boxes).to_have_count(5)
+        expect_boxes(5)
         press(drawing, "Wider")
-        expect(boxes).to_have_count(7)
+        expect_boxes(7)
         press(drawing, "Show all")
-        expect(boxes).to_have_count(81)
+        expect_boxes(81)
         press(drawing, "Fold all")
-        expect(boxes).to_have_count(3)
+        expect_boxes(3)
         expect(box(drawing, "late")).to_have_attribute("data-mark", "chosen")
         press(drawing, "Unfold early")
-        expect(boxes).to_have_count(42)
+        expect_boxes(42)
 
         scope = notebook.run(opening)
         turn_to(scope, "Timeline")

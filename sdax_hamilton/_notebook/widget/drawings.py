@@ -34,7 +34,7 @@ class DrawingExplorer(Explorer):
         super().__init__(subject, GraphPane(subject, lambda: ready), painter)
 
     def _heading(self) -> dict[str, Any]:
-        return {"html": markup.remark(self.drawn_at)} if self._is_snapshot else {}
+        return {"html": str(markup.remark(self.drawn_at))} if self._is_snapshot else {}
 
 
 class DrawingOutput(DrawingExplorer):

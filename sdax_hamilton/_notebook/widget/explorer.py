@@ -28,7 +28,10 @@ _HEARTBEAT = 3
 
 
 class _Widget(anywidget.AnyWidget):
-    """A front end may save these traits. So source and values are never traits, only messages."""
+    """A front end may save these traits. So source and values are never traits, only messages.
+
+    HTML goes as a plain `str`, since marimo would send `Markup` as an object.
+    """
 
     _esm = f"{_PAGE['loader.js']}\nexport default async () => load({json.dumps(_MODULES)});"
     _css = _PAGE["explorer.css"]

@@ -94,7 +94,7 @@ class SidePanel:
         state, doings = _doings(progress, chosen.name) if progress else ("", "")
         parts = (chosen.title, div("margin:3px 0", state, " ", chosen.roles), chosen.summary)
         html = joined([*parts, _section("value", chosen.value), doings, chosen.facts])
-        return {"node": node_key(chosen.name), "html": panel("node", html), "buttons": buttons}
+        return {"node": node_key(chosen.name), "html": str(panel("node", html)), "buttons": buttons}
 
     @cached_property
     def _names(self) -> dict[str, str]:

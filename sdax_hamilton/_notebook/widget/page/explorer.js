@@ -62,6 +62,7 @@ class Explorer {
     const { kernel, model } = this;
     const { html = "", notice = "", buttons = [], tools = [] } = model.get("heading");
     showHtml(this.#title, html);
+    this.#title.parentElement.hidden = !html;
     this.buttons.show(buttons);
     this.graph.buttons.show(tools);
     this.nodeButtons.show(this.#details.buttons);
@@ -77,6 +78,7 @@ class Explorer {
   showPage() {
     const isNew = this.pages.tab !== this.model.get("page").tab;
     this.pages.show(this.model.get("page"));
+    this.root.classList.toggle("sdax-run", Boolean(this.pages.tab));
     const row = this.pages.mark(this.kernel.node);
     if (row && isNew) this.pages.reveal(row);
   }

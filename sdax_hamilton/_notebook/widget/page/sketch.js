@@ -4,6 +4,8 @@
 import { overlap } from "./scene.js";
 
 const MOST_LABELS = 40;
+/** From further off, arrows are only a haze. */
+const ARROWS_ABOVE = 0.05;
 const MARKS = { needed: "#3480eb", fed: "#109ca4" };
 const FOUND = "#e5489c";
 
@@ -33,7 +35,7 @@ export function sketch(canvas, scene, { x, y, scale, width, height }, { isDetail
   };
   for (const frame of inView(scene.frames)) fill(frame, frame.colour, 0.12, 1);
   pen.lineWidth = 0.7 / scale;
-  for (const arrow of isDetailed ? inView(scene.arrows) : []) {
+  for (const arrow of isDetailed && scale > ARROWS_ABOVE ? inView(scene.arrows) : []) {
     pen.strokeStyle = MARKS[arrow.mark] ?? arrow.colour;
     pen.globalAlpha = arrow.mark === "aside" ? 0.12 : 0.45;
     pen.stroke(arrow.path);

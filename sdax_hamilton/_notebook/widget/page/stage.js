@@ -9,7 +9,7 @@ const SKETCHED_BELOW = 0.45;
 const MAP = { width: 170, height: 110 };
 const PAN_KEYS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const ZOOM_KEYS = { "+": 1.4, "=": 1.4, "-": 1 / 1.4 };
-const HELP = "Graph. Arrow keys pan, plus and minus zoom, 0 fits, and slash searches.";
+const HELP = "Arrow keys pan, plus and minus zoom, 0 fits, and slash searches.";
 
 export class Stage {
   scene = new Scene({});
@@ -31,7 +31,6 @@ export class Stage {
       class: "sdax-stage",
       tabindex: 0,
       role: "application",
-      "aria-label": HELP,
     };
     this.root = element("div", attributes, this.#svg, this.#afar, this.#map);
     this.root.addEventListener("pointerdown", (event) => this.#grab(event));
@@ -51,10 +50,7 @@ export class Stage {
     this.place = place ?? scene.boxes.values().next().value;
     Object.assign(this.camera, { extent: scene.extent, wasMoved: false });
     this.#world.replaceChildren();
-    for (const item of scene.items) {
-      item.root.style.display = "none";
-      this.#world.append(item.root);
-    }
+    this.root.ariaLabel = `Graph of ${scene.boxes.size} boxes. ${HELP}`;
     if (hadFocus) this.root.focus({ preventScroll: true });
     this.#askForHeight();
     this.#resize();
@@ -97,17 +93,27 @@ export class Stage {
       sketch(this.#afar, scene, camera, { isDetailed: true });
       return;
     }
-    // Only what is in view is left to the browser, so a move costs the same at any size.
-    const { seen } = camera;
-    for (const item of scene.items) {
-      const isSeen = overlap(item, seen);
-      if (isSeen !== Boolean(item.isSeen)) item.root.style.display = isSeen ? "" : "none";
-      item.isSeen = isSeen;
-    }
+    this.#attach(camera.seen);
     this.#world.setAttribute(
       "transform",
       `translate(${camera.x} ${camera.y}) scale(${camera.scale})`,
     );
+  }
+
+  /** Only what is in view is on the page, so a move or a mark costs the same at any size. */
+  #attach(seen) {
+    let next = null;
+    // From the last, so that frames lie beneath arrows, and arrows beneath boxes.
+    for (const item of this.scene.items.toReversed()) {
+      const isAttached = item.root.parentNode !== null;
+      if (overlap(item, seen)) {
+        if (!isAttached) this.#world.insertBefore(item.root, next);
+        next = item.root;
+      } else if (isAttached) {
+        if (item.root.matches(":focus-within")) this.root.focus({ preventScroll: true });
+        item.root.remove();
+      }
+    }
   }
 
   #drawMap() {
