@@ -63,8 +63,8 @@ class Progress:
 
 def _items_counted(name: str, state: str, history: History) -> int:
     """The items that are in the state, or for a node at work, those it is done with."""
-    if name in history.fan_outs:
-        return history.fan_outs[name].ended
+    if items := history.fan_outs.get(name):
+        return items.ended - (items.failed if state == "partly done" else 0)
     node, resource = history.nodes[name], history.resources.get(name)
     if resource is None or state == "failed":
         return node.failed if state == "failed" else node.succeeded

@@ -55,7 +55,7 @@ def source_html(function: Any) -> Markup:
     except (OSError, TypeError):
         return Markup()
     tokens = PythonLexer(ensurenl=False).get_tokens(source)
-    return _code(joined(_coloured(kind, text) for kind, text in tokens), "white-space:pre")
+    return _code(joined(_coloured(kind, text) for kind, text in tokens))
 
 
 def value_html(values: Callable[[str], Any], name: str) -> Markup:
@@ -70,7 +70,7 @@ def value_html(values: Callable[[str], Any], name: str) -> Markup:
         text = pretty(value, max_width=48, max_seq_length=_MOST_LINES)  # type: ignore[no-untyped-call]
     except Exception as error:
         text = f"repr() raised {describe(error)}"
-    return _code(printable(text), "white-space:pre-wrap")
+    return _code(printable(text))
 
 
 def _rich(value: object) -> Markup | None:
@@ -96,6 +96,6 @@ def _coloured(kind: Any, text: str) -> str:
     return span(f"color:{colour}", text) if colour else text
 
 
-def _code(content: str, flow: str) -> Markup:
+def _code(content: str) -> Markup:
     look = f"margin:3px 0;padding:6px 8px;border-radius:6px;background-color:{GREY.tint(0.1)}"
-    return div(f"{MONO};{look};line-height:1.45;overflow:auto;{flow}", content)
+    return div(f"{MONO};{look};line-height:1.45;white-space:pre-wrap", content)

@@ -33,7 +33,7 @@ class Explorer {
       { class: "sdax-explorer", tabindex: -1 },
       part("top", this.#title, this.buttons.root),
       this.#notice,
-      part("body", part("views", this.graph.root, this.pages.root), this.panel),
+      part("body", this.graph.root, this.panel, this.pages.root),
     );
     // JupyterLab takes a key for its own commands, unless the focused element itself has this.
     this.root.addEventListener("focusin", ({ target }) => {
@@ -78,7 +78,6 @@ class Explorer {
   showPage() {
     const isNew = this.pages.tab !== this.model.get("page").tab;
     this.pages.show(this.model.get("page"));
-    this.root.classList.toggle("sdax-run", Boolean(this.pages.tab));
     const row = this.pages.mark(this.kernel.node);
     if (row && isNew) this.pages.reveal(row);
   }

@@ -7,7 +7,7 @@ const MOST_LABELS = 40;
 /** From further off, arrows are only a haze. */
 const ARROWS_ABOVE = 0.05;
 const MARKS = { needed: "#3480eb", fed: "#109ca4" };
-const FOUND = "#e5489c";
+const FOUND = "#d43cd4";
 
 /** Returns the canvas's context, still in the scene's coordinates. */
 export function sketch(canvas, scene, { x, y, scale, width, height }, { isDetailed }) {
