@@ -32,6 +32,7 @@ STORIES = {
         "timeline": [r"backoff"],
         "cancellation": [r"checker ended.*rolled back: CancelledError.*gave up.*'checking': 80"],
         "abort": [r"rolled back: CancelledError.*'checking': 80"],
+        "stop": [r"checker ended.*rolled back: CancelledError.*gave up"],
     },
     "03_inspector": {
         "dataflow": [r"3 resources"],
