@@ -1,6 +1,7 @@
-"""Set up `.venv`, then open the tour or run the tests. Needs only Python 3.11 or later.
+"""Set up `.venv`, then open the tour or the manual, or run the tests. Needs only Python 3.11+.
 
 python3 dev.py tour [arguments for JupyterLab]
+python3 dev.py docs [arguments for zensical serve]
 python3 dev.py test [arguments for pytest]
 """
 
@@ -18,6 +19,7 @@ IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 TOUR = "--LabApp.default_url=/lab/tree/notebooks/01_tour.ipynb"
 JOBS = {
     "tour": ("tour", ["jupyterlab", TOUR, *["--allow-root"] * IS_ROOT]),
+    "docs": ("docs", ["zensical", "serve"]),
     "test": ("dev", ["pytest", "-n", "2"]),
 }
 

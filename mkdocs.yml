@@ -1,15 +1,25 @@
 site_name: sdax-hamilton
-strict: true
+# The site has the repository's own layout, so a relative link works in both.
+docs_dir: .
+exclude_docs: |
+  /*
+  !/README.md
+  !/CHANGELOG.md
+  !/docs/
+  !/notebooks/
+  __pycache__/
+  job_files/
 validation:
-  omitted_files: warn
   anchors: warn
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 plugins:
   - search
+  - mkdocs-jupyter:
+      include: ["*.ipynb"]
+      markdown_cell_processor: mkdocs
   - mkdocstrings:
       handlers:
         python:
@@ -22,38 +32,50 @@ plugins:
             show_source: false
             filters: ["!^_"]
 nav:
-  - index.md
-  - notebook-to-production.md
-  - Running:
-      - plans.md
-      - lifecycle.md
-      - transactions.md
-      - streams.md
-      - policies.md
-      - failures.md
-      - endings.md
-      - types.md
-      - fan-out.md
-      - caching.md
-      - drill.md
-      - command-line.md
-  - In a notebook:
-      - workspace.md
-      - notebook.md
-      - inspector.md
-      - drawing.md
-  - In a service:
-      - services.md
-      - executors.md
-      - observing.md
-      - adapters.md
+  - Home: README.md
+  - docs/index.md
+  - Guides:
+      - Explore in a notebook: docs/workspace.md
+      - docs/transactions.md
+      - docs/many-items.md
+      - docs/testing.md
+      - Run from cron: docs/command-line.md
+      - docs/services.md
+      - Scale out: docs/executors.md
+      - docs/coming-from-hamilton.md
+      - docs/notebook-to-production.md
+  - Notebooks:
+      - notebooks/README.md
+      - notebooks/01_tour.ipynb
+      - notebooks/02_cleanup.ipynb
+      - notebooks/03_inspector.ipynb
+      - notebooks/04_fan_out.ipynb
+      - notebooks/05_to_production.ipynb
+      - notebooks/06_never_pay_twice.ipynb
   - Reference:
-      - api.md
-      - coming-from-hamilton.md
-      - comparison.md
-      - performance.md
-      - fingerprints.md
-      - limits.md
-      - cache-format.md
-      - architecture.md
-      - contributing.md
+      - docs/plans.md
+      - docs/lifecycle.md
+      - docs/connections.md
+      - docs/fan-out.md
+      - docs/policies.md
+      - docs/failures.md
+      - docs/endings.md
+      - docs/types.md
+      - docs/caching.md
+      - docs/fingerprints.md
+      - docs/notebook.md
+      - docs/inspector.md
+      - docs/drawing.md
+      - docs/drill.md
+      - docs/observing.md
+      - docs/hamilton-differences.md
+      - docs/adapters.md
+      - docs/limits.md
+      - docs/api.md
+  - The project:
+      - docs/comparison.md
+      - docs/performance.md
+      - CHANGELOG.md
+      - docs/contributing.md
+      - docs/architecture.md
+      - docs/cache-format.md
