@@ -8,7 +8,6 @@ HEADER = """\
 import asyncio, contextlib, datetime, enum, logging, os, pathlib, sqlite3, sys, time
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
-from hamilton.function_modifiers import config
 from hamilton.htypes import Collect, Parallelizable
 from sdax_hamilton import cached, execution
 """

@@ -93,6 +93,7 @@ def test_the_cache_is_shared_by_a_file_and_its_module_and_can_be_cleared(shell):
 
 def test_config_chooses_nodes_and_is_read_by_annotations(shell):
     shell.write("""
+        from hamilton.function_modifiers import config
         @config.when(version=2)
         def label__new(code: str, day: datetime.date) -> str: return f"{code} {day:%A}"
         @config.when_not(version=2)
@@ -125,7 +126,7 @@ def test_draw_writes_the_file_through_the_installed_command(shell):
         ("run flow.py", "required: --output"),
         ("run flwo.py --output total", "no file 'flwo.py'. Did you mean 'flow.py'?"),
         ("run no.such --output total", "no module 'no.such'"),
-        ("run broken.py --output total", "No module named 'nowhere' (broken.py, line 7)"),
+        ("run broken.py --output total", "No module named 'nowhere' (broken.py, line 6)"),
         ("run sub/json.py --output total", "Rename 'sub/json.py'"),
         ("run flow.py --output totl", "no node 'totl'. Did you mean 'total'?"),
         ("run flow.py --output db", "is a resource"),
@@ -188,3 +189,19 @@ def test_importing_the_driver_loads_none_of_the_command_lines_libraries():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "sdax_hamilton.driver" in loaded
     assert not {"rich", "pydantic", "sdax_hamilton._cli"}.intersection(loaded)
+
+
+def test_a_release_that_fails_under_sigterm_is_logged_with_its_line(shell):
+    shell.write("""
+        @contextlib.contextmanager
+        def db() -> Iterator[int]:
+            try: yield 1
+            finally: raise OSError("cannot close")
+        def stuck(db: int) -> int:
+            os.kill(os.getpid(), 15)
+            time.sleep(600)
+    """)
+    ran = shell("run flow.py --output stuck")
+    assert ran.returncode == -signal.SIGTERM
+    assert "db: release failed: OSError: cannot close" in ran.stderr
+    assert "flow.py:10 in db" in ran.stderr and "sdax_hamilton" not in ran.stderr
