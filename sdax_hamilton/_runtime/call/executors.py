@@ -11,7 +11,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache, partial
 from queue import SimpleQueue
 from types import CoroutineType
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.model import Function, Node
 from sdax_hamilton._runtime import variables
@@ -24,6 +24,16 @@ _MOST_THREADS = 128
 
 Submitted = tuple[Future[Any], Callable[[], object] | None]
 """A call's future, and what cancels it if it is sure not to have started, where that is known."""
+
+
+class Stay(NamedTuple):
+    """The terms on which a large result stays on its Dask worker. Any other comes back."""
+
+    hints: tuple[Any, ...]
+    """It fits each of these."""
+    timeout: float | None
+    has_one_reader: bool
+    """Whether just one attempt of one call will take it, and so needs no copy of its own."""
 
 
 @cache
@@ -73,7 +83,7 @@ class Placement:
                 'another node and pass the data, or use executor="thread".'
             )
 
-    def offload(self, function: Function, may_finish: bool) -> Function:
+    def offload(self, function: Function, may_finish: bool, stay: Stay | None = None) -> Function:
         """An async version of the function that runs it on the executor.
 
         With `may_finish`, a call that ends well after it was cancelled still gives its result.
@@ -91,7 +101,7 @@ class Placement:
                 return value
             from sdax_hamilton._runtime.call import pickling
 
-            submit = partial(pickling.submit, executor, self._node, call)
+            submit = partial(pickling.submit, executor, self._node, call, stay)
             return await _join(submit, "Node", name, timeout, may_finish, pickling.unpack)
 
         return call_elsewhere
@@ -186,6 +196,7 @@ async def _join(
         # The future holds the exception, whose traceback holds this frame.
         future = withdraw = None  # type: ignore[assignment]
     if cancelled and not may_finish:
+        del value  # The traceback would keep it alive, even on a cluster.
         raise asyncio.CancelledError
     if timeout is not None and took > timeout:
         raise timed_out(kind, name, timeout)

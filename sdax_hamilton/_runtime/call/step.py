@@ -47,6 +47,8 @@ class Step:
     """The exclusive values among its arguments, unless no other call could want them meanwhile."""
     may_hand_on: bool
     """Whether its value may be a resource, or an iterator that the run has to follow."""
+    real_value: Callable[[Any], Any] | None = None
+    """Gives the value behind an argument, where that may have been left in another process."""
 
     @property
     def timeout(self) -> float | None:
@@ -55,7 +57,8 @@ class Step:
 
     def inputs(self, values: list[Any]) -> dict[str, Any]:
         """What the user's function is called with, by parameter, given a run's values."""
-        needs = dict(zip(self.keywords, self.fetch(values), strict=False))
+        given = map(self.real_value, self.fetch(values)) if self.real_value else self.fetch(values)
+        needs = dict(zip(self.keywords, given, strict=False))
         return self.node.arguments(needs) if self.node.arguments else needs
 
     def check_result(self, value: object) -> None:

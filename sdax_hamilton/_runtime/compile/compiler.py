@@ -16,7 +16,7 @@ from sdax_hamilton._graph.overlap import is_inline
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._policy import NO_POLICY, Policy
 from sdax_hamilton._runtime.call.async_streams import governed
-from sdax_hamilton._runtime.call.executors import Placement
+from sdax_hamilton._runtime.call.executors import Placement, shares_memory
 from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.call.step import Call, Fetch, Layer, Step, Tolerance, by_position
 from sdax_hamilton._runtime.compile.fusion import fuse
@@ -34,6 +34,7 @@ from sdax_hamilton._types import Check, compile_check, follows
 
 if TYPE_CHECKING:
     from sdax_hamilton._runtime.cache.layer import CacheLayers
+    from sdax_hamilton._runtime.call.travel import TravelLayers
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,8 @@ def compile_plan(setting: Setting) -> Program:
     """The program of a plan's top level. Those of its fan-outs are inside it."""
     selection = setting.selection
     given = [*selection.inputs, *selection.config, *selection.overrides, *selection.borrowed]
-    compiler = _Compiler(setting, selection.top, given, selection.outputs, _needs_turns(selection))
+    turns, travel = _needs_turns(selection), _travel_layers(setting)
+    compiler = _Compiler(setting, selection.top, given, selection.outputs, turns, travel)
     return compiler.program(selection.borrowed, {})
 
 
@@ -72,16 +74,18 @@ class _Compiler:
         given: Iterable[str],
         results: Collection[str],
         needs_turns: bool,
+        travel: "TravelLayers | None",
     ) -> None:
         self._setting = setting
         self._selection = setting.selection
         self._level = level
         self._results = results
         self._needs_turns = needs_turns
+        self._travel = travel
         self._followed: set[str] = set()
         early = EarlyReleases(level, self._selection.owners, results)
         self._layers = layers_in_order(
-            early.layer, setting.added_layers, setting.outer_layers, setting.cache
+            early.layer, setting.added_layers, setting.outer_layers, setting.cache, travel
         )
         self._slots = {name: n for n, name in enumerate((*given, *level.units), RUN_SLOT + 1)}
         self._collections = {
@@ -180,6 +184,8 @@ class _Compiler:
             turns,
             self._may_hand_on(node),
         )
+        if self._travel:
+            self._travel.admit_tickets(step)
         centre: Call | None = partial(call_on_thread_of_resource, step) if on_their_thread else None
         if isinstance(unit, FanOut):
             centre = self._fan_out(step, unit)
@@ -208,7 +214,9 @@ class _Compiler:
         may_finish = placement is not None and self._may_finish(node)
         if placement and placement.is_remote:
             placement.refuse_to_send(name for name in keywords if name in self._selection.owners)
-            return by_position(node, keywords, placement.offload(node.function, may_finish), True)
+            stay = self._travel.routes.stays.get(node.name) if self._travel else None
+            remote = placement.offload(node.function, may_finish, stay)
+            return by_position(node, keywords, remote, True)
         call = by_position(node, keywords, node.function, node.is_async)
         return (
             placement.offload(call, may_finish)
@@ -249,9 +257,23 @@ class _Compiler:
         step.fetch = lambda values: (*own(values), *shared(values))
         collectors = Collectors(unit)
         given = [step.node.name, *shares]
-        compiler = _Compiler(self._setting, unit.body, given, collectors.names, self._needs_turns)
+        compiler = _Compiler(
+            self._setting, unit.body, given, collectors.names, self._needs_turns, self._travel
+        )
         body = compiler.program(shares, collectors.tolerance, in_order=is_inline(unit))
         return Runner(unit, step, body, shares, collectors).run
+
+
+def _travel_layers(setting: Setting) -> "TravelLayers | None":
+    if all(map(shares_memory, setting.executors.values())):
+        return None
+    from sdax_hamilton._runtime.call.routes import Routes
+    from sdax_hamilton._runtime.call.travel import TravelLayers
+
+    checks, is_watched = setting.check_outputs, bool(setting.added_layers or setting.outer_layers)
+    return TravelLayers(
+        Routes(setting.selection, setting.executors, checks=checks, needs_values=is_watched)
+    )
 
 
 def _needs_turns(selection: Selection) -> bool:

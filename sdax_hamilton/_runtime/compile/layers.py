@@ -25,6 +25,7 @@ from sdax_hamilton._runtime.run.state import Run
 
 if TYPE_CHECKING:
     from sdax_hamilton._runtime.cache.layer import CacheLayers
+    from sdax_hamilton._runtime.call.travel import TravelLayers
 
 
 def layers_in_order(
@@ -32,12 +33,14 @@ def layers_in_order(
     added: Sequence[Layer],
     outer: Sequence[Layer],
     cache: "CacheLayers | None",
+    travel: "TravelLayers | None",
 ) -> tuple[Layer, ...]:
     """From the outside in. `added` and `outer` are those of one use, such as a drill's."""
     return (
         release_early,
         skip_if_missing,
         *outer,
+        *([travel.tidy_up] if travel else []),
         wait_before_retry,
         *([cache.look_up] if cache else []),
         keep_turns,
@@ -53,6 +56,7 @@ def layers_in_order(
         follow_iterators,
         heed_retry_after,
         ask_for_retry,  # It is below the checks, so a misfit is never retried.
+        *([travel.use_tickets] if travel else []),
     )
 
 
