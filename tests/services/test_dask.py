@@ -510,6 +510,27 @@ async def test_in_nested_fan_outs_each_value_is_sent_once(lab, executor):
     assert await lab.is_left_clean()
 
 
+METHODS = """
+FACTOR = 3
+
+class Scaler:
+    def scale(self):
+        return 2 * FACTOR
+
+@far
+def scaler() -> tuple[Scaler, int]:
+    return Scaler(), Scaler().scale()
+"""
+
+
+async def test_a_class_that_comes_back_still_follows_its_globals(lab, executor):
+    driver = lab.driver(METHODS, executor)
+    scaler, there = (await driver.execute(["scaler"]))["scaler"]
+    lab.flow.FACTOR = 5
+    assert (there, scaler.scale()) == (6, 10)
+    assert (await driver.execute(["scaler"]))["scaler"][1] == 10
+
+
 TERMINATED = """
 import os, signal
 from concurrent.futures import ProcessPoolExecutor

@@ -99,10 +99,10 @@ class Placement:
                 value = await _join(submit, "Node", name, timeout, may_finish)
                 variables.apply(variables.settings_since(before, context))
                 return value
-            from sdax_hamilton._runtime.call import pickling
+            from sdax_hamilton._runtime.call import remote
 
-            submit = partial(pickling.submit, executor, self._node, call, stay)
-            return await _join(submit, "Node", name, timeout, may_finish, pickling.unpack)
+            submit = partial(remote.submit, executor, self._node, call, stay)
+            return await _join(submit, "Node", name, timeout, may_finish, remote.unpack)
 
         return call_elsewhere
 
