@@ -1,6 +1,5 @@
 """All that a workspace has, and one call from its start to its end."""
 
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, cast
@@ -11,6 +10,7 @@ from sdax_hamilton._graph.overlap import lost_overlap
 from sdax_hamilton._graph.request import check_names, check_selection
 from sdax_hamilton._graph.selection import Selection, select
 from sdax_hamilton._history import History
+from sdax_hamilton._mistakes import warn_the_user
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._runtime.compile.compiler import Setting, compile_plan
 from sdax_hamilton._runtime.run.lending import ClosedScope
@@ -26,7 +26,6 @@ from sdax_hamilton.events import Event, Observer, ReleaseEnded, ReleaseStarted
 from sdax_hamilton.plan import PreparedPlan
 
 CLOSED = "This workspace has ended. Make another with driver.workspace(...)."
-_USERS_FRAME = 6
 _NOTHING = select(Graph({}, {}), ())
 
 
@@ -109,7 +108,7 @@ class Bench:
         if new := [name for name in selection.top.resources if name in work.redo]:
             holding = compile_plan(driver._setting(_select(graph, [*staying, *new], inputs)))
         for warning in (*undone, *lost_overlap(selection, selection.top)):
-            warnings.warn(warning, stacklevel=_USERS_FRAME)
+            warn_the_user(warning)
 
         self._begin(graph, inputs, outputs)
         try:

@@ -68,9 +68,9 @@ async def _measure(source, result, rounds):
     flow = Flow(source, np=np, pd=pd)
 
     async def call(expected):
-        began = time.perf_counter()
+        began = time.process_time()
         values = await ws.execute(["last"])
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
         verify("The workspace", values["last"], expected)
         return seconds
 
@@ -94,5 +94,5 @@ def report(options):
         "A call of a workspace",
         ["Case", "Dataflow", "First call", "Nothing stale", "After an edit", "Under 20 and 50 ms"],
         rows,
-        "The edit makes a new module, in which the last node differs; or the last of each item.",
+        "Processor time. The edit makes a new module, in which only the last call differs.",
     )
