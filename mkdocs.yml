@@ -35,11 +35,11 @@ nav:
   - Home: README.md
   - docs/index.md
   - Guides:
-      - Explore in a notebook: docs/workspace.md
+      - docs/workspace.md
       - docs/transactions.md
       - docs/many-items.md
       - docs/testing.md
-      - Run from cron: docs/command-line.md
+      - docs/command-line.md
       - docs/services.md
       - Scale out: docs/executors.md
       - docs/coming-from-hamilton.md
@@ -63,6 +63,7 @@ nav:
       - docs/types.md
       - docs/caching.md
       - docs/fingerprints.md
+      - docs/workspace-rules.md
       - docs/notebook.md
       - docs/inspector.md
       - docs/drawing.md
