@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from sdax_hamilton import Driver, execution
+from sdax_hamilton import Driver, execution, failure_tree
 from tests.flows import build
 from tests.model.clock import on_virtual_clock
 
@@ -194,6 +194,7 @@ def count(saved: Collect[None], checked: Collect[int | ZeroDivisionError]) -> in
     with pytest.raises(ExceptionGroup) as caught:
         run(source, ["count"], path)
     assert caught.group_contains(Exception, match="'saved' wrote to 'db'")
+    assert "savepoint of its own" in str(failure_tree(caught.value))
     assert rows(path) == []
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._runtime.connections.turns import Turn, Turns
-from sdax_hamilton._runtime.run.delivery import add_note
+from sdax_hamilton.errors import add_note_once
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
 
@@ -45,7 +45,7 @@ class Writes(Part):
         for turn, write in self._written.items():
             if turn.transaction() == write.transaction:
                 words = _explain(self.run, turn, write.node)
-                add_note(error, words)
+                add_note_once(error, words)
                 if not write.guardian.item:
                     spoiled = write.guardian.part(Writes)._spoiled
                     spoiled[turn] = write.transaction, words, error

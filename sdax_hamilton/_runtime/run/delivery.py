@@ -38,7 +38,7 @@ def conclude(
     found.sort(key=lambda each: each.exception is not run.error)
     for each in found:
         if each.node is not None:
-            add_note(each.exception, f"raised in {_place(each)}")
+            _add_note(each.exception, f"raised in {_place(each)}")
 
     primary = _primary(found, cancellation, run.program.raises_first)
     for each in list(found):
@@ -50,9 +50,9 @@ def conclude(
     secondary = failures(primary)
     for exception in secondary[:_MOST_SHOWN]:
         text = "".join(traceback.format_exception(exception, chain=False)).rstrip()
-        add_note(primary, f"also failed:\n{text}")
+        _add_note(primary, f"also failed:\n{text}")
     if len(secondary) > _MOST_SHOWN:
-        add_note(primary, f"and {len(secondary) - _MOST_SHOWN:,} more: see failures(exc)")
+        _add_note(primary, f"and {len(secondary) - _MOST_SHOWN:,} more: see failures(exc)")
     if secondary and isinstance(primary, asyncio.CancelledError):
         # Whoever cancels seldom looks at the exception.
         _log.error("A cancelled run also failed.", exc_info=primary)
@@ -101,6 +101,5 @@ def _place(failure: Failure) -> str:
     return f"{what} {failure.node!r} ({', '.join(details)})"
 
 
-def add_note(exception: BaseException, text: str) -> None:
-    """Add one of our notes, unless the exception has it already."""
+def _add_note(exception: BaseException, text: str) -> None:
     add_note_once(exception, f"{NOTE} {text}")
