@@ -83,6 +83,8 @@ def select(
     exclusive = {name: Exclusive() for name in consumers if name in connections}
     for name in borrowed:  # Its lender knows better than the annotations here.
         exclusive.pop(name, None)
+        if lender and name in lender.connections:
+            connections.add(name)
         if lender and name in lender.exclusive:
             exclusive[name] = lender.exclusive[name]._replace(made_from=())
     suspects = [n for n, pairs in consumers.items() if any(admits_iterator(t) for _, t in pairs)]

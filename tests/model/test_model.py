@@ -37,6 +37,10 @@ def test_rare_schedules(seed):
     assert explore(random_scenario(random.Random(seed))) > 1
 
 
+def test_a_borrowed_connection_commits_first_whatever_its_consumers_declare():
+    assert explore(scenario_of(100_277)) > 1
+
+
 def explore_until_it_fails():
     for seed in range(30):
         explore(random_scenario(random.Random(seed)))

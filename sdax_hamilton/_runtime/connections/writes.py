@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._runtime.connections.turns import Turn, Turns
-from sdax_hamilton.errors import add_note_once
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton.errors import add_note_once
 
 _WAY_OUT = (
     "Give each {who} a transaction or savepoint of its own, as a resource made from {label!r}. "
