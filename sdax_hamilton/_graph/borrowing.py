@@ -9,7 +9,7 @@ from sdax_hamilton._graph.model import Node
 from sdax_hamilton._types import can_fit, declared_classes
 
 PLAIN_VALUES = (bool, bytes, complex, float, int, str, type(None))
-"""Python shares such objects freely, so one that *is* a resource's value is still only equal."""
+"""These never borrow. A node may return the very string that a resource gave, and it stays good."""
 
 
 def find_borrowing(

@@ -1,12 +1,17 @@
 """Finds the values that only one call may use at a time, and what they are made from."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import contextlib
+import inspect
+import typing
+from collections.abc import AsyncIterable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sdax_hamilton._graph.iterators import gives_iterator
 from sdax_hamilton._graph.levels import Level
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._types import declared_classes
+
+_NAMES_OF_CONNECTIONS = {"con", "conn", "connection", "db", "session"}
 
 
 class Exclusive(NamedTuple):
@@ -55,13 +60,37 @@ def find_exclusive(
             is_part = name in connections and node.projects not in connections
             is_exclusive = is_part or node.projects in exclusive
         elif is_exclusive is None:
-            shares = sources and (node.cleanup or gives_iterator(node))
+            shares = sources and (node.cleanup or _reads_later(node) or _wraps_connection(node))
             is_exclusive = bool(name in connections or shares)
         if is_exclusive:
             is_threaded = node.cleanup is not None and node.policy.executor is not None
             has_thread = is_threaded or any(exclusive[each].has_thread for each in sources)
             exclusive[name] = Exclusive(sources, has_thread)
     return exclusive
+
+
+def _reads_later(node: Node) -> bool:
+    """An `Iterable` may be only a list, but an `AsyncIterable` has work left to do."""
+    is_async_iterable = not node.fans_out and AsyncIterable in declared_classes(node.type)
+    return gives_iterator(node) or is_async_iterable
+
+
+def _wraps_connection(node: Node) -> bool:
+    """Whether its declared class is built around a connection, as a repository is.
+
+    A field or a parameter of `__init__` shows that by its type or, if it has none, by its name.
+    """
+    for cls in () if node.fans_out else declared_classes(node.type):
+        initialiser = inspect.getattr_static(cls, "__init__")
+        hints: dict[str, Any] = {}
+        for annotated in (cls, initialiser):
+            with contextlib.suppress(Exception):  # An annotation may name what was never imported.
+                hints |= typing.get_type_hints(annotated)
+        names = inspect.signature(initialiser).parameters if inspect.isfunction(initialiser) else ()
+        untyped = {name for name in names if name not in hints}
+        if untyped & _NAMES_OF_CONNECTIONS or any(map(is_connection, hints.values())):
+            return True
+    return False
 
 
 def transactions_around(level: Level, exclusive: Mapping[str, Exclusive]) -> dict[str, set[str]]:

@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import itertools
 import typing
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from sdax_hamilton._types import declared_classes
 
 _BUILT_IN_DATA = (bool, bytes, dict, float, int, list, set, str, tuple)
 _MODULES_OF_PLAIN_ITERATORS = ("builtins", "itertools", "_csv", "csv")
+_GROUP = type(next(itertools.groupby("a"))[1])
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -56,6 +58,15 @@ def is_read_once(value: object, hint: Any) -> bool:
         return False
     is_for_iterating = not {Iterable, AsyncIterable}.isdisjoint(declared_classes(hint))
     return is_for_iterating or type(value).__module__ in _MODULES_OF_PLAIN_ITERATORS
+
+
+def refuse_groups(name: str, item: object) -> None:
+    """For an item that may still be at work when its source goes on."""
+    if type(item) is _GROUP or (type(item) is tuple and _GROUP in map(type, item[:2])):
+        raise ValueError(
+            f"{name!r} yielded a group of itertools.groupby, which is emptied when the next one "
+            "is made. Its items overlap, so yield list(group) instead."
+        )
 
 
 def gives_iterator(node: Node) -> bool:

@@ -10,23 +10,41 @@ we follow the table outwards from each `yield`, and look at how each handler beg
 import dis
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, TypeGuard
 
 from sdax_hamilton._graph.model import Function
 
 _OPENS_PLAIN_FILES = {"aiofiles", "bz2", "codecs", "gzip", "io", "lzma"}
 _MATCHES_AN_EXCEPTION = {"CHECK_EXC_MATCH", "CHECK_EG_MATCH"}
-_LOADS_A_CLASS = {"LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_FAST", "BUILD_TUPLE", "COPY"}
-_LOADS_A_CLASS |= {"LOAD_FAST_BORROW", "BUILD_LIST", "SWAP", "EXTENDED_ARG"}
+_LOADS_A_CLASS = ("LOAD_", "BUILD_TUPLE", "BUILD_LIST", "COPY", "SWAP", "EXTENDED_ARG")
 
 
 def yields_inside_a_block(function: Function) -> bool:
-    """A `with` that only opens a plain file does not count, nor does `try`/`except`."""
+    """Whether it does, or a generator of its module that it names, and so may take items from.
+
+    A `with` that only opens a plain file does not count, nor does `try`/`except`.
+    """
     function = inspect.unwrap(function)
-    if not (inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)):
-        return False
-    bytecode = dis.Bytecode(getattr(function, "__func__", function))
+    function = getattr(function, "__func__", function)
+    found: list[Any] = [function] if inspect.isfunction(function) else []
+    for each in found:
+        for name in each.__code__.co_names:
+            helper = each.__globals__.get(name)
+            is_own = _is_generator(helper) and helper.__globals__ is each.__globals__
+            if is_own and helper not in found:
+                found.append(helper)
+    return any(_has_yield_in_block(each) for each in found if _is_generator(each))
+
+
+def _is_generator(function: object) -> TypeGuard[FunctionType]:
+    return inspect.isfunction(function) and (
+        inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    )
+
+
+def _has_yield_in_block(function: FunctionType) -> bool:
+    bytecode = dis.Bytecode(function)
     code, table = list(bytecode), bytecode.exception_entries  # type: ignore[attr-defined]
     index_at = {instruction.offset: index for index, instruction in enumerate(code)}
     for index, instruction in enumerate(code):
@@ -41,6 +59,7 @@ def yields_inside_a_block(function: Function) -> bool:
                 start = min(entry.start for entry in table if entry.target == target)
                 if not _opens_plain_file(code[: index_at[start]], function.__globals__):
                     return True
+            # A bare `except:` starts by dropping the exception. What is left is a `finally`.
             elif rest[0] != "POP_TOP" and not _is_except_clause(rest):
                 return True
     return False
@@ -56,7 +75,8 @@ def _handlers_around(offset: int, table: Sequence[Any]) -> Iterator[int]:
 
 
 def _is_except_clause(operations: Sequence[str]) -> bool:
-    return next(name for name in operations if name not in _LOADS_A_CLASS) in _MATCHES_AN_EXCEPTION
+    others = (name for name in operations if not name.startswith(_LOADS_A_CLASS))
+    return next(others) in _MATCHES_AN_EXCEPTION
 
 
 def _opens_plain_file(before: Sequence[dis.Instruction], names: Mapping[str, Any]) -> bool:
@@ -73,11 +93,15 @@ def _opens_plain_file(before: Sequence[dis.Instruction], names: Mapping[str, Any
         each
         for each in before[:end]
         if each.opname.startswith("LOAD_")
+        and each.opname != "LOAD_CONST"  # From Python 3.13, the names of keywords start there too.
         and each.positions
         and (each.positions.lineno, each.positions.col_offset) == start
     ]
     if not callee or callee[-1].argval != "open":
         return False
     # `tarfile.open` and `Image.open` give things whose parts are read later.
-    owner = names.get(callee[0].argval) if len(callee) == 2 else None
+    owner = names.get(callee[0].argval) if len(callee) > 1 else None
+    for attribute in callee[1:-1]:
+        inner = vars(owner).get(attribute.argval) if isinstance(owner, ModuleType) else None
+        owner = inner if isinstance(inner, ModuleType) else None
     return not isinstance(owner, ModuleType | type) or owner.__name__ in _OPENS_PLAIN_FILES

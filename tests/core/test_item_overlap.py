@@ -13,6 +13,11 @@ HEAD = """
 import io, os, pathlib, tarfile
 from hamilton.htypes import Collect, Parallelizable
 BLOCK = contextlib.nullcontext()
+def _guarded():
+    with BLOCK:
+        yield from range(2)
+def _indirect(): yield from _guarded()
+def _plain(): yield from range(2)
 """
 SLOW = """
 async def end(n: int) -> float:
@@ -57,6 +62,9 @@ def done(lock: int) -> int: return lock
         (source("with tarfile.open(fileobj=io.BytesIO(), mode='w'):\n yield from range(2)"), True),
         (source("async with BLOCK:\n yield 1\n yield 2", "async def"), True),
         (source("with BLOCK:\n yield from range(2)", "@execution(concurrency=2)\ndef"), False),
+        (source("yield from _indirect()"), True),
+        (source("return _guarded()"), True),
+        (source("yield from _plain()"), False),
         (source("with BLOCK:\n pass\nyield from range(2)"), False),
         (
             source("async with BLOCK:\n await asyncio.sleep(0)\nyield 1\nyield 2", "async def"),
@@ -83,7 +91,8 @@ def test_a_source_that_yields_inside_a_block_waits_for_each_item(text, is_guarde
 
 @pytest.mark.filterwarnings("ignore:The items of")
 @pytest.mark.parametrize("prefix", ["", "async "])
-def test_the_failure_is_raised_at_that_yield(prefix):
+@pytest.mark.parametrize("keep_going", [False, True])
+def test_the_failure_is_raised_at_that_yield(prefix, keep_going):
     flow = build(f"""{HEAD}
 @contextlib.contextmanager
 def _claimed(job):
@@ -101,7 +110,7 @@ def _claimed(job):
 def count(worked: Collect[float]) -> int: return 0
 """)
     with pytest.RaisesGroup(ZeroDivisionError):
-        Driver(flow).execute_sync(["count"])
+        Driver(flow).execute_sync(["count"], keep_going=keep_going)
     assert flow.LOG == [(1, "done"), (0, "kept")]
 
 
@@ -155,3 +164,31 @@ async def gave_up(n: int) -> bool:
 def every(gave_up: Collect[bool]) -> list: return gave_up
 """)
     assert await Driver(flow).execute(["every"]) == {"every": [True]}
+
+
+def test_an_item_that_is_an_iterator_is_read_once():
+    flow = build(f"""{HEAD}
+from collections.abc import Iterable
+def numbers() -> Parallelizable[Iterable[int]]: yield iter(range(4))
+def low(numbers: Iterable[int]) -> int: return min(numbers, default=0)
+def spread(numbers: Iterable[int], low: int) -> int: return max(numbers, default=0) - low
+def every(spread: Collect[int]) -> list: return spread
+""")
+    with pytest.RaisesGroup(pytest.RaisesExc(ValueError, match="read only once")):
+        Driver(flow).execute_sync(["every"])
+
+
+@pytest.mark.parametrize("policy", ["", "concurrency=1"])
+def test_the_groups_of_groupby_are_items_only_one_at_a_time(policy):
+    flow = build(f"""{HEAD}
+import itertools
+@execution({policy})
+def group() -> Parallelizable[tuple]: yield from itertools.groupby("aab")
+async def size(group: tuple) -> int: return len(list(group[1]))
+def every(size: Collect[int]) -> list: return size
+""")
+    if policy:
+        assert Driver(flow).execute_sync(["every"]) == {"every": [2, 1]}
+    else:
+        with pytest.RaisesGroup(pytest.RaisesExc(ValueError, match=r"list\(group\)")):
+            Driver(flow).execute_sync(["every"])

@@ -82,6 +82,29 @@ def every(both: Collect[float]) -> list: return both
     assert ends(source, ["every"]) == [[4, 5, 6]]
 
 
+@pytest.mark.parametrize(
+    "reader",
+    [
+        """
+from collections.abc import AsyncIterable
+async def _rows(): yield await _work()
+def rows(db: Session) -> AsyncIterable[float]: return _rows()
+async def read(rows: AsyncIterable[float]) -> float: return await anext(rows)
+""",
+        """
+def part() -> Parallelizable[int]: yield 1
+async def rows(db: Session, part: int) -> AsyncIterator[float]: yield await _work()
+async def read(rows: Collect[AsyncIterator[float]]) -> float: return await anext(rows[0])
+""",
+    ],
+    ids=["declared as iterable", "collected"],
+)
+def test_a_stream_is_read_in_a_turn(reader):
+    later = "async def pause() -> None: await asyncio.sleep(0.5)\n"
+    later += "async def late(db: Session, pause: None) -> float: return await _work()"
+    assert ends(reader + later, ["read", "late"]) == [1, 2]
+
+
 def test_prepare_warns_of_the_lost_overlap():
     source = """
 def n() -> Parallelizable[int]: yield 1
@@ -195,6 +218,99 @@ def count(saved: Collect[None], checked: Collect[int | ZeroDivisionError]) -> in
         run(source, ["count"], path)
     assert caught.group_contains(Exception, match="'saved' wrote to 'db'")
     assert "savepoint of its own" in str(failure_tree(caught.value))
+    assert rows(path) == []
+
+
+HEADER = "def header(db: sqlite3.Connection) -> None: _insert(db, 9); {}\n"
+ROLLS_BACK = {
+    "resource": """
+@contextlib.contextmanager
+def txn(db: sqlite3.Connection, n: int, header: None) -> Iterator[sqlite3.Connection]:
+    with db: yield db
+def saved(txn: sqlite3.Connection, n: int) -> int: return _insert(txn, n) or 1 // n
+""",
+    "node": """
+def saved(db: sqlite3.Connection, n: int, header: None) -> int:
+    with db: return _insert(db, n) or 1 // n
+""",
+}
+COUNT = "def count(saved: Collect[int | ZeroDivisionError]) -> int: return len(saved)\n"
+
+
+@pytest.mark.parametrize("where", ROLLS_BACK)
+def test_an_items_rollback_never_loses_earlier_writes_unnoticed(path, where):
+    with pytest.raises(ExceptionGroup) as caught:
+        run(HEADER.format("") + ROLLS_BACK[where] + COUNT, ["count"], path)
+    assert caught.group_contains(RuntimeError, match="rolled back what 'header' had written")
+    assert rows(path) == []
+    run(HEADER.format("db.commit()") + ROLLS_BACK[where] + COUNT, ["count"], path)
+    assert rows(path) == [1, 2, 3, 9]
+
+
+@pytest.mark.parametrize("where", ROLLS_BACK)
+@pytest.mark.parametrize("lent", [["db"], ["db", "header"]])
+async def test_nor_does_a_borrowers(path, where, lent):
+    flow = build(STORE.replace("def n()", "def _n()") + HEADER.format("") + ROLLS_BACK[where])
+    driver = Driver(flow)
+    scope = await driver.open(lent, inputs={"path": path})
+    if "header" not in lent:
+        await driver.prepare(["header"], within=scope).execute()
+    plan = driver.prepare(["saved"], within=scope, override_nodes=["header"])
+    with pytest.RaisesGroup(ZeroDivisionError):
+        await plan.execute(inputs={"n": 0}, overrides={"header": None})
+    with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="may have rolled back")):
+        await scope.aclose()
+
+
+@pytest.mark.parametrize("fails_in", ["checked", "saved"])
+def test_work_that_another_item_committed_is_still_half_done(path, fails_in):
+    source = f"""
+def first(db: sqlite3.Connection, n: int) -> None: _insert(db, n)
+async def checked(first: None, n: int) -> int:
+    while not n and len(LOG) < 3: await asyncio.sleep(0)
+    return 1 // n if {fails_in == "checked"} else n
+def second(db: sqlite3.Connection, n: int, checked: int) -> None:
+    _insert(db, n)
+    LOG.append(db.commit())
+def saved(second: None, n: int) -> int: return 1 // n
+"""
+    if fails_in == "saved":
+        assert run(source + COUNT, ["count"], path) == {"count": 4}
+    else:
+        with pytest.RaisesGroup(pytest.RaisesExc(ZeroDivisionError, match="may have committed")):
+            run(source + COUNT, ["count"], path)
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        """
+class Store:
+    def __init__(self, conn): self.handle = conn
+def store(db: sqlite3.Connection) -> Store: return Store(db)
+""",
+        """
+import dataclasses
+@dataclasses.dataclass
+class Store:
+    handle: "sqlite3.Connection"
+def store(db: sqlite3.Connection) -> Store: return Store(db)
+""",
+        """
+class Store(sqlite3.Connection):
+    handle = property(lambda self: self)
+@contextlib.contextmanager
+def store(db: sqlite3.Connection, path: str) -> Iterator[Store]:
+    with contextlib.closing(sqlite3.connect(path, factory=Store)) as second, second:
+        yield second
+""",
+    ],
+    ids=["plain wrapper", "dataclass", "second connection"],
+)
+def test_half_done_work_is_seen_through_what_was_made_from_a_connection(path, store):
+    saved = "def saved(store: Store, n: int) -> int: return _insert(store.handle, n) or 1 // n\n"
+    with pytest.RaisesGroup(pytest.RaisesExc(ZeroDivisionError, match="half-done work")):
+        run(store + saved + COUNT, ["count"], path)
     assert rows(path) == []
 
 

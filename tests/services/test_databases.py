@@ -219,6 +219,29 @@ def found(looked_up: Collect[int | Error]) -> list: return looked_up
         await driver.execute(["found"], inputs={"numbers": [1, 0, 2]})
 
 
+@pytest.mark.parametrize("around", ["contextlib.nullcontext()", "db.transaction()"])
+def test_a_caught_error_does_not_turn_the_commit_into_a_silent_rollback(postgres, around):
+    table = f"t_{uuid.uuid4().hex}"
+    flow = build(f"""
+        import psycopg
+        @contextlib.contextmanager
+        def db() -> Iterator[psycopg.Connection]:
+            with psycopg.connect({postgres!r}) as connection:
+                yield connection
+        def made(db: psycopg.Connection) -> None: db.execute("create table {table} (n int)")
+        def tried(db: psycopg.Connection, made: None) -> None:
+            with contextlib.suppress(psycopg.Error), {around}:
+                db.execute("select 1 / 0")
+    """)
+    if around == "db.transaction()":
+        Driver(flow).execute_sync(["tried"])
+        with psycopg.connect(postgres) as db:
+            assert db.execute(f"select * from {table}").fetchall() == []
+    else:
+        with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="'tried', which went on")):
+            Driver(flow).execute_sync(["tried"])
+
+
 @pytest.mark.parametrize("way_out", ["release='early'", "concurrency=5"])
 async def test_items_that_read_and_then_write_through_a_small_pool(postgres, way_out):
     flow = build(

@@ -34,7 +34,7 @@ _log = logging.getLogger("sdax_hamilton.cache")
 
 
 class CacheLayers:
-    """Those of one plan."""
+    """Makes the two layers that each cached node of one plan gets."""
 
     def __init__(self, store: Store, selection: Selection, *, reads_all: bool = False) -> None:
         """With `reads_all`, every hit is read at once, for a user who keeps the values."""
@@ -44,7 +44,8 @@ class CacheLayers:
         self._cachings = {n: caching_of(node, selection) for n, node in selection.nodes.items()}
         self._readings: dict[frozenset[str], dict[Node, Reading]] = defaultdict(dict)
         self._takers: dict[str, list[Caching | None]] = defaultdict(list)
-        """For each value, how all that take it are cached. An output or a collector is not."""
+        """For each value, how each of its takers is cached. `None` is a taker that needs the value
+        itself, and not just its digest: the caller, a collector, or a node that is not cached."""
         for name in selection.nodes if reads_all else selection.outputs:
             self._takers[name].append(None)
         has_early_release = any(node.policy.release for node in selection.nodes.values())
@@ -71,7 +72,7 @@ class CacheLayers:
 
 
 class _Notes(Part):
-    """An item has its own `starts`, and shares the rest with the plan's run."""
+    """What the cache keeps for one run. Items use the `keys` and `shelves` of the plan's run."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from sdax_hamilton._graph.caching import caching_of
-from sdax_hamilton._graph.connections import taken_by, transactions_around
+from sdax_hamilton._graph.connections import roots_of, taken_by, transactions_around
 from sdax_hamilton._graph.iterators import admits_iterator, is_async_stream, is_stream
 from sdax_hamilton._graph.levels import FanOut, Level
 from sdax_hamilton._graph.model import Function, Need, Node
@@ -23,6 +23,7 @@ from sdax_hamilton._runtime.compile.fusion import fuse
 from sdax_hamilton._runtime.compile.last_uses import find_last_uses
 from sdax_hamilton._runtime.compile.layers import CallPath, layers_in_order
 from sdax_hamilton._runtime.compile.segment import Segment, gate
+from sdax_hamilton._runtime.connections.transactions import can_tell_of_failure
 from sdax_hamilton._runtime.fanout.collectors import Collectors
 from sdax_hamilton._runtime.fanout.runner import Runner
 from sdax_hamilton._runtime.libraries.sdax_ import Job, Processor
@@ -30,7 +31,7 @@ from sdax_hamilton._runtime.resources.early import EarlyReleases
 from sdax_hamilton._runtime.resources.threads import call_on_thread_of_resource
 from sdax_hamilton._runtime.run.baseline import Baselines
 from sdax_hamilton._runtime.run.program import RUN_SLOT, Missing, Program
-from sdax_hamilton._types import Check, compile_check, follows
+from sdax_hamilton._types import Check, compile_check, declared_classes, follows
 
 if TYPE_CHECKING:
     from sdax_hamilton._runtime.cache.layer import CacheLayers
@@ -156,11 +157,7 @@ class _Compiler:
         keywords = tuple([need.source for need in needs])
         policy, exclusive = node.policy, self._selection.exclusive
         limits = self._setting.quotas.limits_of(node)
-        turns = (
-            tuple([each for each in taken_by(node, exclusive) if each in keywords])
-            if self._needs_turns
-            else ()
-        )
+        turns = self._turns(needs) if self._needs_turns else ()
         on_their_thread = bool(turns and policy.executor) and any(
             exclusive[n].has_thread for n in turns
         )
@@ -190,6 +187,14 @@ class _Compiler:
         if isinstance(unit, FanOut):
             centre = self._fan_out(step, unit)
         return CallPath(step, self._layers, centre)
+
+    def _turns(self, needs: Sequence[Need]) -> tuple[str, ...]:
+        """A collector of streams reads them on the connections that its items shared."""
+        exclusive = self._selection.exclusive
+        taken = [need for need in needs if need.source in exclusive]
+        roots = roots_of([need.source for need in taken if need.collects], exclusive)
+        own = [need.source for need in taken if not need.collects]
+        return (*own, *[name for name in roots if name in self._slots])
 
     def _may_hand_on(self, node: Node) -> bool:
         selection, name = self._selection, node.name
@@ -277,12 +282,23 @@ def _travel_layers(setting: Setting) -> "TravelLayers | None":
 
 
 def _needs_turns(selection: Selection) -> bool:
-    """Sync calls on the loop cannot overlap, so a plan that has only those needs no turns."""
+    """Sync calls on the loop cannot overlap, so a plan that has only those needs no turns.
+
+    It takes them even so on a connection that must be asked whether a statement has failed.
+    """
     exclusive = selection.exclusive
     takers = [node for node in selection.nodes.values() if exclusive and taken_by(node, exclusive)]
     return bool(takers) and (
         not exclusive.keys().isdisjoint(selection.borrowed)
         or any(node.name in selection.nesting or not is_inline(node) for node in takers)
+        or any(
+            can_tell_of_failure(cls)
+            for node in takers
+            for need in node.needs
+            if need.source in exclusive
+            for hint in need.types
+            for cls in declared_classes(hint)
+        )
     )
 
 

@@ -161,7 +161,7 @@ async def _let_the_loop_catch_up(run: Run) -> bool:
 
 
 async def gate(run: Run) -> None:
-    """A job that does nothing."""
+    """A job that calls no node. It only lets the loop run, and halts if the run is stopping."""
     await asyncio.sleep(0)
     if run.stopping:
         raise Halt

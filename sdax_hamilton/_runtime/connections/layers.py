@@ -8,7 +8,12 @@ from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.connections.endless_waits import why_endless
 from sdax_hamilton._runtime.connections.transactions import change_count, may_have_written
 from sdax_hamilton._runtime.connections.turns import Claim, Turns
-from sdax_hamilton._runtime.connections.writes import note_write
+from sdax_hamilton._runtime.connections.writes import (
+    forget_writes,
+    note_endings,
+    note_hidden_failures,
+    note_write,
+)
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
@@ -34,11 +39,17 @@ async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) 
     claim = Claim(run, step.node.label, run.part(Turns).of(step.takes_turns_on))
     try:
         await _wait_for(claim, step)
-        counts = [change_count(turn.connection) for turn in claim.turns]
-        for turn in claim.turns:
-            turn.transaction()  # Notices a commit that was made between calls.
+        counts = [list(map(change_count, turn.connections)) for turn in claim.turns]
+        _notice_commits(claim)
         try:
-            return await inner(run, arguments)
+            value = await inner(run, arguments)
+        except BaseException as error:
+            note_endings(claim, error)
+            raise
+        else:
+            note_endings(claim, None)
+            note_hidden_failures(claim, step.node)
+            return value
         finally:
             _note_writes(claim, step, counts)
     finally:
@@ -46,7 +57,10 @@ async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) 
 
 
 async def turn_for_cleanup(run: Run, step: Step) -> Claim:
-    """Wait, through any cancellation, until no call is using what the step took. Give it back."""
+    """Wait, through any cancellation, until no call is using what the step took.
+
+    The caller must give the claim back.
+    """
     claim = Claim(run, step.node.label, run.part(Turns).of(step.takes_turns_on), overrules=True)
     if claim.is_free():
         claim.grant()
@@ -54,7 +68,14 @@ async def turn_for_cleanup(run: Run, step: Step) -> Claim:
         granted, waiters = claim.join_lines(), Waiters(run.loop)
         granted.add_done_callback(lambda _: waiters.wake())
         await waiters.until(granted.done, lambda _: None)
+    _notice_commits(claim)
     return claim
+
+
+def _notice_commits(claim: Claim) -> None:
+    """Code outside the graph may have ended a transaction since the last call."""
+    for turn in claim.turns:
+        turn.transaction()
 
 
 async def _keep_turns(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
@@ -103,8 +124,13 @@ async def _wait_in_line(claim: Claim, step: Step) -> None:
         slow_waits(run.loop).end(claim)
 
 
-def _note_writes(claim: Claim, step: Step, counts_before: Sequence[int | None]) -> None:
+def _note_writes(claim: Claim, step: Step, counts_before: Sequence[list[int | None]]) -> None:
     for turn, before in zip(claim.turns, counts_before, strict=True):
         transaction, read_only = turn.transaction(), step.node.policy.read_only
-        if transaction is not None and may_have_written(turn.connection, before, read_only):
+        # A connection that joined the turn during the call has no count from before it.
+        pairs = list(zip(turn.connections, before, strict=False))
+        if transaction is None:
+            if any(change_count(connection) != count for connection, count in pairs):
+                forget_writes(claim.lineage, turn)  # The call wrote, and ended that by itself.
+        elif any(may_have_written(connection, count, read_only) for connection, count in pairs):
             note_write(claim.lineage, turn, transaction, step.node)

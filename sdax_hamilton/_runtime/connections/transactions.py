@@ -21,6 +21,11 @@ def has_failed_transaction(connection: Any) -> bool:
     return _psycopg_status(connection) == _PSYCOPG_FAILED
 
 
+def can_tell_of_failure(cls: type) -> bool:
+    """Whether `has_failed_transaction` may be true of a connection of this class."""
+    return hasattr(cls, "info")
+
+
 def change_count(connection: Any) -> int | None:
     """How many rows it has ever changed, if it keeps count as SQLite does."""
     with contextlib.suppress(Exception):
@@ -30,13 +35,14 @@ def change_count(connection: Any) -> int | None:
 
 
 def may_have_written(connection: Any, count_before: int | None, read_only: bool) -> bool:
-    """Whether a call that has left it in a transaction counts as having written."""
+    """Whether a call has left it in a transaction, and counts as having written."""
     is_unchanged = count_before is not None and count_before == change_count(connection)
-    return not (is_unchanged or read_only) or has_failed_transaction(connection)
+    counts = not (is_unchanged or read_only) or has_failed_transaction(connection)
+    return counts and is_in_transaction(connection)
 
 
 def _psycopg_status(connection: Any) -> int | None:
     with contextlib.suppress(Exception):
-        if hasattr(type(connection), "info"):
+        if can_tell_of_failure(type(connection)):
             return int(connection.info.transaction_status)
     return None

@@ -16,13 +16,13 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sdax_hamilton._runtime.connections.transactions import is_in_transaction
+from sdax_hamilton._runtime.connections.transactions import change_count, is_in_transaction
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
 
 
 class Turn:
-    """That of one exclusive value, and of all that is made from it."""
+    """The lock that one exclusive value shares with all that is made from it."""
 
     def __init__(self, owner: Run, name: str) -> None:
         self.owner = owner
@@ -30,19 +30,26 @@ class Turn:
         self.label = node.label if node else name
         self.user: Claim | None = None
         self.keepers: list[Run] = []
-        """Each is inside the one before it."""
-        self._slot = owner.program.slots[name]
+        """The runs that keep it. Each is an item or a borrower of the one before it."""
+        self.writers: dict[str, list[Run]] = {}
+        """Who wrote in the open transaction, in words, with the runs around all those writes."""
+        self.slots = [owner.program.slots[name]]
+        """Where the owner has the value, and any other connection that it made from the value."""
         self._transactions_ended = 0
+        # A resource's own code takes no turn, and nor do the nodes of a plan that is all sync.
+        if any(is_in_transaction(each) and change_count(each) for each in self.connections):
+            self.writers["earlier code"] = owner.lineage()
 
     @property
-    def connection(self) -> Any:
-        """The value itself."""
-        return self.owner.values[self._slot]
+    def connections(self) -> list[Any]:
+        """The values in `slots`."""
+        return [self.owner.values[slot] for slot in self.slots]
 
     def transaction(self) -> int | None:
         """A number for the open transaction, if any. It changes once that is seen to end."""
-        if is_in_transaction(self.connection):
+        if any(map(is_in_transaction, self.connections)):
             return self._transactions_ended
+        self.writers = {}
         self._transactions_ended += 1
         return None
 
@@ -190,6 +197,11 @@ class Turns(Part):
             if home is not self.run:
                 self._by_name[name] = home.part(Turns)._of(name)
             else:
-                made_from = self.run.program.selection.exclusive[name].made_from
-                self._by_name[name] = self.of(made_from) or (Turn(self.run, name),)
+                program = self.run.program
+                shared = self.of(program.selection.exclusive[name].made_from)
+                self._by_name[name] = shared or (Turn(self.run, name),)
+                # It may be a second database, whose address was read from the first.
+                for turn in shared if name in program.selection.connections else ():
+                    if turn.owner is self.run:
+                        turn.slots.append(program.slots[name])
         return self._by_name[name]

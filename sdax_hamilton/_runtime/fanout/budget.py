@@ -26,7 +26,7 @@ class Budget:
         return False
 
     def give_back(self, giver: Waiters) -> None:
-        """A pass that is itself waiting takes its place again, so the others need not wake."""
+        """Free a place. If the giver is itself waiting for one, only it is woken to take it."""
         self._free += 1
         for waiters in [giver] if giver in self._waiting else list(self._waiting):
             del self._waiting[waiters]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
+from sdax_hamilton._graph.iterators import is_read_once, refuse_groups, reread_error
 from sdax_hamilton._graph.levels import FanOut
 from sdax_hamilton._graph.overlap import is_inline, source_guards_items
 from sdax_hamilton._runtime import variables
@@ -94,7 +95,7 @@ class _Pass:
         self._budget = Budget(1) if runner.is_serial else unstated
         self._is_reading = False
         self._places = 0
-        """How many it has of the budget."""
+        """How many of the budget's places it holds: one for each item beyond its first."""
         self._template = template
         self.tally: Tally = parent.tally if isinstance(parent, _Item) else Tally()
         self._collected = Collected(runner.collectors, self.tally)
@@ -140,7 +141,8 @@ class _Pass:
 
     def note_failure(self, error: BaseException) -> None:
         """An item or the source has failed."""
-        if not goes_on_after(self._step, error):
+        # To resume a source inside its block would tell it that the failed item had succeeded.
+        if self._runner.guards_items or not goes_on_after(self._step, error):
             self.stop(error)
 
     def end_item(self, item: _Item) -> None:
@@ -184,6 +186,8 @@ class _Pass:
                     self.parent.fail(self._name, error)
 
     async def _start_items(self, source: Source) -> None:
+        node, reread = self._step.node, self._body.selection.rereads.get(self._name)
+        overlaps = not self._runner.is_serial and node.policy.concurrency != 1
         pause_at = perf_counter() + SLICE
         while self._error is None:
             await self._wait_for_room()
@@ -193,6 +197,10 @@ class _Pass:
                 if value is END or self._error is not None:
                     return
                 self._step.check_result(value)
+                if reread and is_read_once(value, node.type):
+                    raise reread_error(node.label, reread)
+                if overlaps:
+                    refuse_groups(node.label, value)
                 self._start_item(value, source.take_seconds())
                 has_started = True
                 del value

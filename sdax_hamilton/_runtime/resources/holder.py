@@ -23,6 +23,7 @@ from sdax_hamilton._runtime.call.failing import handle_failure
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.call.timeouts import call_within
 from sdax_hamilton._runtime.connections.layers import turn_for_cleanup
+from sdax_hamilton._runtime.connections.writes import note_endings
 from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
 from sdax_hamilton._runtime.resources.handle import Handle, Resource
 from sdax_hamilton._runtime.resources.origins import note_origin
@@ -177,8 +178,7 @@ class Holder(Waiters):
         try:
             await release(run, self.handle, found)
         finally:
-            for turn in claim.turns:
-                turn.transaction()  # Notices a commit.
+            note_endings(claim, found[0].exception if found else record.error)
             claim.give_back()
 
     def _describe_acquisition(self) -> str:

@@ -22,7 +22,7 @@ Taken = frozenset[tuple[Run, str]]
 
 
 def follow_iterators(step: Step) -> Around | None:
-    """For each node whose value may be an iterator or a resource, where that would matter."""
+    """The layer that looks at a value which may be an iterator, or a resource passed on."""
     return _follow if step.may_hand_on and not (step.node.cleanup or step.node.fans_out) else None
 
 
@@ -47,7 +47,10 @@ class Streams(Part):
         self._closing = asyncio.Lock()
 
     def hand_on(self, name: str) -> None:
-        """The value outlives the run, so its streams stay open as long as what they took does."""
+        """The value outlives the run, so the streams that it reads from must not close with it.
+
+        One that took no resource is left open. One that did is closed by the run that holds that.
+        """
         names, keys = [name], []
         for each in names:
             if each in self.reads_from:

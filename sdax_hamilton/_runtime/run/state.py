@@ -345,7 +345,7 @@ class Run(Contents):
                 await lingering
 
     def _fail_for(self, objection: BaseException) -> None:
-        self.record([Failure("(borrower)", "run", objection)])
+        self.record([Failure("(connection)", "run", objection)])
         self.stop(objection.__cause__)
 
     def _tell_parts_of(self, error: BaseException) -> None:
