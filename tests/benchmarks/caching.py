@@ -19,6 +19,7 @@ from tests.benchmarks.timer import result_of, verify
 from tests.flows import build
 
 GOALS = {"hit": 3, "miss": 3, "frames": 2, "frames-again": 5, "frames-edited": 5}
+CLOCKS = {"Elapsed time": time.perf_counter, "Processor time": time.process_time}
 SMALL_NODES = 100
 FRAMES = 9
 HEADER = "import numpy as np, pandas as pd\nfrom sdax_hamilton import cached\n"
@@ -91,9 +92,10 @@ CONTENDERS = {"ours": _ours, "joblib": _joblib, "Hamilton": _hamilton, "no cache
 
 
 async def _seconds(run, start, expected):
-    began = time.perf_counter()
+    """By each of the `CLOCKS`."""
+    began = [clock() for clock in CLOCKS.values()]
     result = await result_of(lambda: run(start))
-    seconds = time.perf_counter() - began
+    seconds = [clock() - then for clock, then in zip(CLOCKS.values(), began, strict=True)]
     verify("A cached chain", result if type(result) is int else result.iloc[-1, -1], expected)
     return seconds
 
@@ -106,7 +108,7 @@ async def _small_values(make, folder, options):
     starts = range(0, 1000 * options.size(20), 1000)
     for case in ("miss", "hit"):
         seconds = [await _seconds(run, start, start + length) for start in starts]
-        yield case, sum(seconds) / len(starts) / length
+        yield case, [sum(each) / len(starts) / length for each in zip(*seconds, strict=True)]
 
 
 async def _frames(make, folder, options):
@@ -121,14 +123,20 @@ async def _frames(make, folder, options):
 
 async def _compare(options):
     names = list(CONTENDERS) if options.against else ["ours"]
-    quickest = defaultdict(lambda: math.inf)
+    quickest = {clock: defaultdict(lambda: math.inf) for clock in CLOCKS}
     for cases, measure in ((("hit", "miss"), _small_values), (list(GOALS)[2:], _frames)):
         rounds = min(options.rounds, 5) if any(map(options.wants, cases)) else 0
         for _, name in itertools.product(range(rounds), names):
             gc.collect()
             with tempfile.TemporaryDirectory() as folder:
                 async for case, seconds in measure(CONTENDERS[name], Path(folder), options):
-                    quickest[case, name] = min(quickest[case, name], seconds)
+                    for clock, each in zip(CLOCKS, seconds, strict=True):
+                        quickest[clock][case, name] = min(quickest[clock][case, name], each)
+    for clock in CLOCKS:
+        _print_comparison(clock, quickest[clock], names, options)
+
+
+def _print_comparison(title, quickest, names, options):
     rows = []
     for case in filter(options.wants, GOALS):
         goal = GOALS[case]
@@ -139,7 +147,7 @@ async def _compare(options):
             row += [times(ratio), times(goal), met(ratio >= goal)]
         rows.append(row)
     print_table(
-        "Beside the peers",
+        f"{title}, beside the peers",
         ["Case", *names, *["Better peer over ours", "Goal", "Met"] * bool(options.against)],
         rows,
         f"`hit` and `miss` are for each node of a chain of {SMALL_NODES} that pass on an int. The "
@@ -177,9 +185,9 @@ async def _many_items(options):
             for _ in ("missing", "hitting"):
                 if is_traced:
                     tracemalloc.start()
-                began = time.perf_counter()
+                began = time.process_time()
                 verify("The fan-out", await plan.execute(inputs={"count": count}), {"right": count})
-                seconds, peak = time.perf_counter() - began, tracemalloc.get_traced_memory()[1]
+                seconds, peak = time.process_time() - began, tracemalloc.get_traced_memory()[1]
                 tracemalloc.stop()
                 row.append(memory(peak) if is_traced else duration(seconds / count))
             shutil.rmtree(folder)
@@ -188,7 +196,8 @@ async def _many_items(options):
         "A cached fan-out",
         ["Case", "Items", "An item, missing", "Hitting", "Peak memory, missing", "Hitting"],
         rows,
-        "Each item stores 500 characters. The list that is collected takes 8 bytes an item.",
+        "Times are the processor's. Each item stores 500 characters. The list that is collected "
+        "takes 8 bytes an item.",
     )
 
 
