@@ -34,6 +34,8 @@ class Notebook:
     def __init__(self, page):
         self.page = page
         self.wait_for_kernel()
+        # A new page asks the kernel for its widgets. That should not wait behind a queue of cells.
+        page.evaluate(f"{_NOTEBOOK}.sessionContext.session.kernel.requestKernelInfo()")
 
     def wait_for_kernel(self, state="idle"):
         status = f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status"

@@ -22,6 +22,7 @@ from sdax_hamilton._render.drawing import Subject
 
 _PAGE = {each.name: each.read_text("utf-8") for each in (files(__package__) / "page").iterdir()}
 _MODULES = {name: text for name, text in _PAGE.items() if name.endswith(".js")}
+_CLOCK = "%H:%M:%S"
 _LONGEST_PAUSE = 60
 _HEARTBEAT = 3
 """Seconds. A page is not told that its kernel has crashed, but notices when the time stops."""
@@ -56,7 +57,8 @@ class Explorer(View):
         self._was_explored = False
         self._details: object = None
         self.follow(subject, graph)
-        self.widget = _Widget()
+        # Whole from the start: a page that is still restoring its widgets may miss early updates.
+        self.widget = _Widget(**self._traits(), as_of=time.strftime(_CLOCK))
         self.widget.on_msg(lambda _widget, message, _buffers: self.hear(message))
         hear_at_once(self.widget.comm, self._hear_data)
 
@@ -118,7 +120,7 @@ class Explorer(View):
             return False
         self._beaten_at = now
         with self.widget.hold_sync():
-            for name, new in {**changed, "as_of": time.strftime("%H:%M:%S")}.items():
+            for name, new in {**changed, "as_of": time.strftime(_CLOCK)}.items():
                 setattr(self.widget, name, new)
         return True
 

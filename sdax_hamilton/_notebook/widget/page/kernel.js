@@ -43,7 +43,8 @@ export class Kernel {
     if (this.#isSilent) return `No longer live: the kernel has died or is stuck. ${asOf}`;
     if (!this.#isSlow) return "";
     if (this.awaited !== "hello") return "Sent. The kernel will take it as soon as it is free.";
-    return "This kernel takes no click while a cell runs. The stop button still works.";
+    if (!this.model.get("is_live") && this.node === null) return "";
+    return "Waiting for the kernel. If it takes no click while a cell runs, use the stop button.";
   }
 
   tell(ask, extra = {}) {
