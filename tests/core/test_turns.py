@@ -314,6 +314,32 @@ def test_half_done_work_is_seen_through_what_was_made_from_a_connection(path, st
     assert rows(path) == []
 
 
+def test_a_statement_that_outlives_its_timeout_is_not_committed(path):
+    source = """
+import aiosqlite, threading
+@contextlib.asynccontextmanager
+async def slow_db(path: str) -> AsyncIterator[aiosqlite.Connection]:
+    async with aiosqlite.connect(path) as connection:
+        yield connection
+        await connection.commit()
+async def saved(slow_db: aiosqlite.Connection, n: int) -> None:
+    loop, resume, deadline = asyncio.get_running_loop(), threading.Event(), asyncio.timeout(None)
+    def stall():
+        loop.call_soon_threadsafe(deadline.reschedule, 0)
+        return resume.wait()
+    await slow_db.create_function("stall", 0, stall)
+    try:
+        async with deadline: await slow_db.execute("insert into t values (stall())")
+    finally:
+        loop.call_soon(resume.set)
+def count(saved: Collect[None | TimeoutError]) -> int: return len(saved)
+"""
+    with pytest.raises(ExceptionGroup) as caught:
+        run(source, ["count"], path)
+    assert caught.group_contains(TimeoutError, match="half-done work")
+    assert rows(path) == []
+
+
 def test_a_failed_item_that_changed_nothing_is_tolerated(path):
     source = """
 def saved(db: sqlite3.Connection, n: int) -> None: _insert(db, 6 // (n - 2))

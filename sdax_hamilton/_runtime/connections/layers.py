@@ -1,5 +1,6 @@
 """The layers that make a call wait for its turn."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,9 +42,11 @@ async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) 
         await _wait_for(claim, step)
         counts = [list(map(change_count, turn.connections)) for turn in claim.turns]
         _notice_commits(claim)
+        was_cut_short = False
         try:
             value = await inner(run, arguments)
         except BaseException as error:
+            was_cut_short = isinstance(error, TimeoutError | asyncio.CancelledError)
             note_endings(claim, error)
             raise
         else:
@@ -51,7 +54,7 @@ async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) 
             note_hidden_failures(claim, step.node)
             return value
         finally:
-            _note_writes(claim, step, counts)
+            _note_writes(claim, step, counts, was_cut_short)
     finally:
         claim.give_back()
 
@@ -124,7 +127,9 @@ async def _wait_in_line(claim: Claim, step: Step) -> None:
         slow_waits(run.loop).end(claim)
 
 
-def _note_writes(claim: Claim, step: Step, counts_before: Sequence[list[int | None]]) -> None:
+def _note_writes(
+    claim: Claim, step: Step, counts_before: Sequence[list[int | None]], was_cut_short: bool
+) -> None:
     for turn, before in zip(claim.turns, counts_before, strict=True):
         transaction, read_only = turn.transaction(), step.node.policy.read_only
         # A connection that joined the turn during the call has no count from before it.
@@ -132,5 +137,5 @@ def _note_writes(claim: Claim, step: Step, counts_before: Sequence[list[int | No
         if transaction is None:
             if any(change_count(connection) != count for connection, count in pairs):
                 forget_writes(claim.lineage, turn)  # The call wrote, and ended that by itself.
-        elif any(may_have_written(connection, count, read_only) for connection, count in pairs):
+        elif any(may_have_written(*pair, read_only, was_cut_short) for pair in pairs):
             note_write(claim.lineage, turn, transaction, step.node)

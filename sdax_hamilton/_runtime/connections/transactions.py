@@ -1,6 +1,7 @@
 """Asks a database connection whether it is in a transaction, without sending it anything."""
 
 import contextlib
+import inspect
 from typing import Any
 
 _PSYCOPG_IDLE, _PSYCOPG_FAILED = 0, 3
@@ -34,8 +35,12 @@ def change_count(connection: Any) -> int | None:
     return None
 
 
-def may_have_written(connection: Any, count_before: int | None, read_only: bool) -> bool:
+def may_have_written(
+    connection: Any, count_before: int | None, read_only: bool, was_cut_short: bool = False
+) -> bool:
     """Whether a call has left it in a transaction, and counts as having written."""
+    if was_cut_short and inspect.iscoroutinefunction(getattr(type(connection), "commit", None)):
+        count_before = None  # aiosqlite's thread finishes a statement that nobody awaits any more.
     is_unchanged = count_before is not None and count_before == change_count(connection)
     counts = not (is_unchanged or read_only) or has_failed_transaction(connection)
     return counts and is_in_transaction(connection)
