@@ -375,7 +375,10 @@ async def test_a_value_that_is_lost_with_its_worker_is_used_again_only_if_it_is_
     runs = [driver.execute(["agrees"], inputs={"is_random": each}) for each in (False, True)]
     same, different = map(asyncio.create_task, runs)
     await until(lambda: lab.count("paused") == 2)
-    await asyncio.to_thread(lab.client.restart_workers, list(lab.client.nthreads()))
+    doomed, workers = lab.client.run(os.getpid), lab.client.cluster.scheduler.workers
+    for process in doomed.values():
+        os.kill(process, signal.SIGKILL)
+    await until(lambda: len(set(workers) - set(doomed)) == 2)  # Their nannies replace them.
     lab.note("go")
     assert await same == {"agrees": True}
     assert "'made' was lost with a Dask worker" in str(await only_failure(different))
