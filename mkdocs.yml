@@ -41,7 +41,7 @@ nav:
       - docs/testing.md
       - docs/command-line.md
       - docs/services.md
-      - Scale out: docs/executors.md
+      - docs/executors.md
       - docs/coming-from-hamilton.md
       - docs/notebook-to-production.md
   - Notebooks:
@@ -61,6 +61,7 @@ nav:
       - docs/failures.md
       - docs/endings.md
       - docs/types.md
+      - docs/executor-rules.md
       - docs/caching.md
       - docs/fingerprints.md
       - docs/workspace-rules.md
