@@ -2,10 +2,12 @@
 
 python3 dev.py tour [arguments for JupyterLab]
 python3 dev.py docs [arguments for zensical serve]
+python3 dev.py site [arguments for zensical build]
 python3 dev.py test [arguments for pytest]
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -20,6 +22,7 @@ TOUR = "--LabApp.default_url=/lab/tree/notebooks/01_tour.ipynb"
 JOBS = {
     "tour": ("tour", ["jupyterlab", TOUR, *["--allow-root"] * IS_ROOT]),
     "docs": ("docs", ["zensical", "serve"]),
+    "site": ("docs", ["zensical", "build", "--clean", "--strict"]),
     "test": ("dev", ["pytest", "-n", "2"]),
 }
 
@@ -48,9 +51,22 @@ def set_up(extra):
     installed.write_bytes(project)
 
 
+def gather_manual():
+    """Zensical reads one folder. Given the whole repository, it rebuilds at its own writes."""
+    manual = ROOT / "build" / "manual"
+    shutil.rmtree(manual, ignore_errors=True)
+    leftovers = shutil.ignore_patterns(".*", "__pycache__", "job_files")
+    for folder in ("docs", "notebooks"):
+        shutil.copytree(ROOT / folder, manual / folder, ignore=leftovers)
+    for page in ("README.md", "CHANGELOG.md"):
+        shutil.copy(ROOT / page, manual)
+
+
 if __name__ == "__main__":
     if sys.version_info < (3, 11) or len(sys.argv) < 2 or sys.argv[1] not in JOBS:
         sys.exit(__doc__)
     extra, command = JOBS[sys.argv[1]]
     set_up(extra)
+    if extra == "docs":
+        gather_manual()
     python(*command, *sys.argv[2:])

@@ -1,14 +1,6 @@
 site_name: sdax-hamilton
-# The site has the repository's own layout, so a relative link works in both.
-docs_dir: .
-exclude_docs: |
-  /*
-  !/README.md
-  !/CHANGELOG.md
-  !/docs/
-  !/notebooks/
-  __pycache__/
-  job_files/
+# dev.py copies the pages here in the repository's own layout, so a relative link works in both.
+docs_dir: build/manual
 validation:
   anchors: warn
 theme:
