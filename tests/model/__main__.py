@@ -4,11 +4,14 @@ import itertools
 import sys
 import warnings
 
+from sdax_hamilton._runtime.run import baseline, lending
 from tests.model.scenario import scenario_of
 from tests.model.schedules import explore
 
 
 def main(wanted, first_seed=0):
+    # No schedule edits any code, and looking for edits would be nearly half of the time.
+    baseline.Baselines.take = lending.refuse_if_stale = lambda *_: None
     checked = 0
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
