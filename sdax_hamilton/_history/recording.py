@@ -222,6 +222,8 @@ class History:
         else:
             items.failed += 1
             items.tolerated += event.is_tolerated
+            # An inner item's error may still be taken by the collector of an outer fan-out.
+            self.nodes[failure[0]].untolerated += len(event.item) == 1 and not event.is_tolerated
             if len(items.failures) < MOST_FAILURES:
                 items.failures.append(FailedItem(event.item, *failure, event.is_tolerated))
         # A call that was queued or backing off ends with no event of its own.

@@ -143,6 +143,7 @@ class NodeHistory(Track):
         "seconds_saved",
         "succeeded",
         "times",
+        "untolerated",
         "waited_for",
     )
 
@@ -151,6 +152,8 @@ class NodeHistory(Track):
         self.fan_out = fan_out
         """The source of the outermost fan-out that the node is called inside."""
         self.attempts = self.succeeded = self.failed = self.cancelled = 0
+        self.untolerated = 0
+        """How many items it failed whose errors no collector took."""
         self.error: str | None = None
         """What the last attempt that failed raised."""
         self.hits = 0
@@ -175,7 +178,8 @@ class NodeHistory(Track):
         if self.fan_out:
             whole = self.fan_out.state
             if whole == "done":
-                return "done"
+                # With `keep_going`, a source ends well though one of its items has failed the run.
+                return "failed" if self.failed and self.untolerated else "done"
             if whole in _CALLING:
                 return "running" if self.attempts or self.hits else "waiting"
             if (self.attempts or self.hits) and not self.failed:

@@ -221,6 +221,8 @@ def _row(history: History, name: str, now: float) -> _Row:
     node, resource = history.selection.nodes[name], history.resources[name]
     state, words = resource_state(history, name, now)
     hold = resource.latest("held")
+    # A workspace may have held it since long before this call, which is all that is recorded.
+    over = "over " if resource.calls.reused else ""
     return _Row(
         name=elided(node.label),
         state=state,
@@ -229,7 +231,7 @@ def _row(history: History, name: str, now: float) -> _Row:
         is_valid=_yes_or_no(resource.is_valid) if hold else "",
         type=one_line(resource.value_type or "", 40),
         attempts=f"{resource.calls.attempts:,}" if resource.calls.attempts else "",
-        held=duration((now if hold.end is None else hold.end) - hold.start)
+        held=over + duration((now if hold.end is None else hold.end) - hold.start)
         if hold and resource.has_value
         else "",
         shutdown=one_line(shutdown_name(node), 40),

@@ -132,7 +132,7 @@ def test_a_drawing_of_a_scope_follows_it_and_does_not_keep_it(kernel):
     cell = kernel.run("scope.visualize()")
     (state,) = kernel.inside(cell).values()
     assert [each[0] for each in state["paints"].values()] == ["held", "done"]
-    assert "As of" in cell.html
+    assert "As of" in cell.html and "not live" in cell.html
 
     kernel.run("await scope.aclose(); del scope")
 

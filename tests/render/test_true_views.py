@@ -14,6 +14,8 @@ from sdax_hamilton._render.failures import failures_html
 from sdax_hamilton._render.states import state_of
 from sdax_hamilton._render.table import table_html, table_text
 from sdax_hamilton._render.timeline import timeline
+from sdax_hamilton._run_view import live_run
+from sdax_hamilton.events import RunStarted
 from tests.flows import build
 from tests.model.clock import on_virtual_clock
 from tests.render.reading import Page
@@ -69,8 +71,8 @@ def now():
     return asyncio.get_running_loop().time()
 
 
-async def fanned_out(**settings):
-    plan, history = watched(build(ITEMS, **DEFAULTS | settings), ["pages"])
+async def fanned_out(keep_going=False, **settings):
+    plan, history = watched(build(ITEMS, **DEFAULTS | settings), ["pages"], keep_going=keep_going)
     with contextlib.suppress(ExceptionGroup):
         await plan.execute()
     return history
@@ -160,6 +162,33 @@ async def test_a_run_that_was_cut_short_names_no_total_and_tolerates_nothing():
     )
     assert "url cut short after 192 items · 1 failed" in table_text(history, now())
     assert (history.tolerated_count, history.fan_outs["url"].total) == (0, None)
+
+
+@timeless
+async def test_with_keep_going_a_node_that_failed_an_item_is_not_done():
+    for taken, progress, state in (
+        (OSError, "1 of 3 nodes done · 1 failed", "failed"),
+        (KeyError, "3 of 3 nodes done", "partly done"),
+    ):
+        history = await fanned_out(keep_going=True, FAILS=lambda n: n == 3, TOLERATED=taken)
+        assert progress in table_text(history, now())
+        assert state_of(history, "page", now()).state == state
+
+
+async def test_a_resource_that_a_workspace_kept_has_been_held_for_longer_than_the_call():
+    flow = build(RESOURCES)
+    histories = []
+
+    def record(event):
+        if isinstance(event, RunStarted):
+            histories.append(History(live_run(event.run).selection))
+        histories[-1].record(event)
+
+    async with Driver(flow, observers=[record]).workspace() as ws:
+        await ws.execute(["db"])
+        await ws.execute(["transaction"])
+        lines = table_text(histories[-1], now()).splitlines()
+    assert [line.split()[0] for line in lines if " over " in line] == ["db"]
 
 
 @timeless

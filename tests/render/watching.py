@@ -4,8 +4,9 @@ from sdax_hamilton import Driver
 from sdax_hamilton._history import History
 
 
-def watched(flow, outputs):
+def watched(flow, outputs, **options):
     """A plan, and the history that its one run will fill."""
-    plan = Driver(flow, observers=[lambda event: history.record(event)]).prepare(outputs)
+    driver = Driver(flow, observers=[lambda event: history.record(event)])
+    plan = driver.prepare(outputs, **options)
     history = History(plan._selection)
     return plan, history

@@ -29,7 +29,7 @@ class DrawingExplorer(Explorer):
         self.layout = Layout(subject.viewpoint.picture(subject.selection), drawing)
         ready: Future[Layout] = Future()
         ready.set_result(self.layout)
-        self.drawn_at = f"As of {time.strftime('%H:%M:%S')}." if subject.progress else ""
+        self.drawn_at = time.strftime("As of %H:%M:%S, not live.") if subject.progress else ""
         self._is_snapshot = bool(subject.progress and subject.progress.states)
         super().__init__(subject, GraphPane(subject, lambda: ready), painter)
 
