@@ -354,6 +354,8 @@ def _checked_observers(observers: Iterable[Observer]) -> tuple[Observer, ...]:
         raise TypeError("observers must be a collection. Write observers=[callback].")
     observers = tuple(observers)
     for observer in observers:
+        if isinstance(observer, type):  # Each event would make an instance, and nothing would show.
+            raise TypeError(f"An observer cannot be a class. Write {observer.__name__}().")
         if not callable(observer) or inspect.iscoroutinefunction(observer):
             raise TypeError(f"An observer must be a sync function of one event, not {observer!r}.")
     return observers

@@ -4,7 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Awaitable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Never
 
 from sdax_hamilton._graph.iterators import is_stream
 from sdax_hamilton._runtime.call.step import Arguments, Call, Step
@@ -22,7 +22,7 @@ from sdax_hamilton.testing.trial import Trial
 
 async def check_cleanup(
     plan: PreparedPlan,
-    *,
+    *misplaced: Never,
     inputs: Mapping[str, Any] | None = None,
     overrides: Mapping[str, Any] | None = None,
     timeout: float = 2.0,
@@ -47,6 +47,11 @@ async def check_cleanup(
         raise TypeError(
             f"check_cleanup takes a plan, not a {type(plan).__name__}. "
             'Write check_cleanup(driver.prepare(["output"]), inputs=...).'
+        )
+    if misplaced:
+        raise TypeError(
+            "check_cleanup takes inputs by keyword. "
+            'Write check_cleanup(plan, inputs={"name": value}).'
         )
     if not timeout > 0:
         raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}.")

@@ -44,6 +44,8 @@ MISTAKES = {
     "@shutdown(db)\ndef f(a) -> None: pass": "@shutdown(of=db)",
     "@shutdown\ndef f(a) -> None: pass": "@shutdown(of=db)",
     "await check_cleanup(driver)": "check_cleanup(driver.prepare(",
+    "await check_cleanup(plan, X)": "check_cleanup(plan, inputs={",
+    "from sdax_hamilton.progress import Progress\nDriver(rows, observers=[Progress])": "Progress()",
     "driver.prepare(['rows'], optional_input=[])": "Did you mean 'optional_inputs'",
     ITEMS + EACH + "def t(each: list[int]) -> int: pass\nDriver(i, each, t)": "Collect[int]",
     ITEMS + EACH + "await Driver(i, each).execute(['each'])": "Collect[...]",
