@@ -91,10 +91,15 @@ class Reader:
         return parts.reached_from(parts.read(label, node, Contents("node", items)), seen)
 
     def value_parts(
-        self, value: object, label: str, seen: set[Part] | None = None, *, files: bool = True
+        self,
+        value: object,
+        label: str,
+        seen: set[Part] | None = None,
+        *,
+        files: bool | Literal["likely"] = True,
     ) -> list[Part]:
         """All the parts of a value's fingerprint but those in `seen`. The first is its own."""
-        root = self._common.read(label, value, Given(value) if files else value)
+        root = self._common.read(label, value, Given(value, files == "likely") if files else value)
         root.is_value = True
         return self._common.reached_from(root, seen)
 

@@ -9,7 +9,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader, Unreadable, combine
 from sdax_hamilton._fingerprint.contents import Variable
@@ -102,7 +102,7 @@ class Reading:
             recipe = self._recipes[node] = self._join(parts, reads_files(node), node)
         return recipe
 
-    def given(self, value: object, label: str, *, strings: bool) -> Given:
+    def given(self, value: object, label: str, *, strings: bool | Literal["likely"]) -> Given:
         """With `strings`, a string in it may name a file, as a `Path` always may."""
         parts = self._values.value_parts(value, label, files=strings)
         self._undo_calls(parts, self._variables_of_values)
@@ -212,7 +212,8 @@ class Reading:
             label = label_of(part, main)
             named[label] = combine(named[label], part.content) if label in named else part.content
         digest = joined(parts, False)
-        if with_files and (paths := sorted({path for part in parts for path in part.paths})):
+        # The ledger has one stamp for a path, so a likely file counts as any other path does.
+        if with_files and (paths := sorted({str(path) for part in parts for path in part.paths})):
             changes = self.files(paths)
             named.update((f"file `{p}`", combine(n)) for p, n in zip(paths, changes, strict=True))
             digest = combine(digest, changes)

@@ -163,7 +163,7 @@ class Reuse:
         source = around[-1]
         outer, _ = self._levels[around[:-1], run.item[:-1]]
         item = run.values[run.program.slots[source]]
-        versions = self._reading.given(item, f"the item of `{source}`", strings=False)
+        versions = self._reading.given(item, f"the item of `{source}`", strings="likely")
         items = outer.entries.items_of.setdefault(source, {})
         review = Review(
             items.setdefault(run.item[-1], Entries()),

@@ -162,3 +162,23 @@ async def test_nested_fan_outs():
         flow.edit("sum(size)", "max(size)")
         assert await ws.execute(["widths"]) == {"widths": [4, 3]}
         assert flow.noted() == ["dddd"]
+
+
+async def test_an_item_that_names_a_file_counts_by_that_file(tmp_path):
+    flow = Flow("""
+    def file(folder: str) -> Parallelizable[str]:
+        yield from sorted(map(str, Path(folder).iterdir()))
+    def text(file: str) -> str:
+        note(Path(file).name)
+        return Path(file).read_text()
+    def texts(text: Collect[str]) -> list:
+        return text
+    """)
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    async with flow.workspace({"folder": str(tmp_path)}) as ws:
+        assert await ws.execute(["texts"]) == {"texts": ["a", "b"]}
+        flow.noted()
+        (tmp_path / "b").write_text("edited")
+        assert await ws.execute(["texts"]) == {"texts": ["a", "edited"]}
+        assert flow.noted() == ["b"]
