@@ -160,12 +160,11 @@ class Driver:
         for warning in lost_overlap(selection, selection.top):
             warn_the_user(warning)
         make_plan = self._hooks.plan if self._hooks else PreparedPlan
-        return make_plan(
-            self._graph,
-            self._setting(selection, check_outputs, errors == "first", keep_going),
-            self._observers,
-            Loan(lender, self._graph, selection) if lender else None,
-        )
+        setting = self._setting(selection, check_outputs, errors == "first", keep_going)
+        loan = Loan(lender, self._graph, selection) if lender else None
+        if lender and setting.cache:
+            setting.cache.note_lender(lender)
+        return make_plan(self._graph, setting, self._observers, loan)
 
     async def execute(
         self,

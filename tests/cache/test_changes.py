@@ -298,6 +298,57 @@ async def test_a_borrowed_resource_counts_as_it_would_if_it_were_the_plans_own()
     assert await reasons(RESOURCES, "direct", stem="c") == ["what `db` is made from changed"]
 
 
+async def test_a_borrowed_resource_counts_by_what_it_was_made_from_then():
+    module = flow("""
+    MODEL = "small"
+
+    @contextlib.contextmanager
+    def client(settings: dict) -> Iterator[list]:
+        yield [MODEL, settings["tone"]]
+
+    @cached
+    def answer(client: list) -> str:
+        return " ".join(client)
+    """)
+    driver, settings = Driver(module), {"tone": "dry"}
+    async with driver.open(["client"], inputs={"settings": settings}) as scope:
+        plan = driver.prepare(["answer"], within=scope)
+        module.MODEL, settings["tone"] = "large", "warm"
+        assert await plan.execute() == {"answer": "small dry"}
+    assert await result(module, "answer", settings=settings) == "large warm"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "-> Iterator[tuple]:\n    yield from db.execute(query)",
+        "-> sqlite3.Cursor:\n    return db.execute(query)",
+    ],
+)
+async def test_a_stream_or_a_cursor_does_not_count_as_its_resource(rows):
+    source = f"""{RESOURCES}
+def rows(db: sqlite3.Connection, query: str) {rows}
+
+@cached
+def listed(rows: Iterator) -> list:
+    return list(rows)
+"""
+    with pytest.raises(ExceptionGroup) as caught:
+        await result(source, "listed", stem="a", query="VALUES (1)")
+    assert caught.group_contains(TypeError, match="argument `rows` cannot be fingerprinted")
+
+
+async def test_an_unmarked_node_that_writes_through_a_wrapper_always_runs():
+    source = f"""{RESOURCES}
+def saved(repository: Repository) -> int:
+    repository.db.execute("INSERT INTO visits VALUES (2)")
+    repository.db.commit()
+    return repository.db.execute("SELECT count(*) FROM visits WHERE n = 2").fetchone()[0]
+"""
+    driver = {"cache": Cache("results", everything=True)}
+    assert [await result(source, "saved", driver=driver, stem="a") for _ in range(2)] == [1, 2]
+
+
 async def test_a_resource_of_an_item_counts_by_its_item():
     source = """
     def item() -> Parallelizable[int]:

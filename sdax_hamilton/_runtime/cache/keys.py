@@ -1,11 +1,13 @@
 """The key of one call: the fingerprints of its node's code and of its arguments."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader, Unreadable, combine
 from sdax_hamilton._fingerprint.parts import Part
 from sdax_hamilton._fingerprint.reading import Reading
+from sdax_hamilton._graph.borrowing import is_part_of_resource
 from sdax_hamilton._graph.caching import ignored_sources
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._runtime.cache.unread import Unread
@@ -37,13 +39,23 @@ class Keys:
         self._met: set[Part] = set()
         self._earlier = earlier
         self._readings: dict[Node, Reading] = {}
-        self._resources: dict[tuple[int, str], bytes] = {}
 
     def of_call(self, run: Run, node: Node, counted: Counted, arguments: Sequence[Any]) -> Key:
         """Raises `Unreadable`."""
         code = self._code_of(node)
-        digests = [self._argument(run, name, arguments[at]) for name, at in counted.items()]
+        # An unmarked node may write through a wrapper, just as through the resource inside it.
+        may_wrap = node.caching is not None and node.caching.is_marked
+        digests = [
+            self._argument(run, name, arguments[at], may_wrap=may_wrap)
+            for name, at in counted.items()
+        ]
         return Key(combine(code.digest, tuple(counted), digests), code, digests)
+
+    def note_resources(self, lender: Run, names: Iterable[str]) -> None:
+        """Settle what these count by. A call that needs an unreadable one will say so."""
+        for name in names:
+            with suppress(Unreadable):
+                self._argument(lender, name, lender.values[lender.program.slots[name]])
 
     def _code_of(self, node: Node) -> Fingerprint:
         reading = self._readings.get(node)
@@ -65,21 +77,26 @@ class Keys:
             self._earlier[node] = reading
         return reading
 
-    def _argument(self, run: Run, name: str, value: Any, names_only: bool = False) -> bytes:
+    def _argument(
+        self, run: Run, name: str, value: Any, names_only: bool = False, may_wrap: bool = True
+    ) -> bytes:
         if type(value) is Unread:
             if not value.is_read:
                 return value.digest
             value = value.value
         selection = run.program.selection
         if name in selection.owners:
-            return self._resource(run, name)
+            # A stream or a cursor has an owner too, but that says nothing of what it will yield.
+            home = run.home_of(name).program.selection
+            if is_part_of_resource(name, home.nodes, home.owners):
+                return self._resource(run, name)
         files: Literal["likely", True] = "likely" if name in selection.nodes else True
         label = f"argument `{name}`"
         try:
             return self.reader.value(value, label, files=files, names_only=names_only).digest
         except Unreadable:
             held = {id(resource): name for name, resource in _resources_of(run)}
-            if not held:
+            if not (held and may_wrap):
                 raise
 
         # It may be a wrapper around a resource, as a repository is around a connection.
@@ -92,7 +109,8 @@ class Keys:
     def _resource(self, run: Run, name: str) -> bytes:
         """A resource, or a part of one, counts by the code and the arguments that made it."""
         run = run.home_of(name)
-        digest = self._resources.get((run.number, name))
+        known = run.part(Origins).digests
+        digest = known.get((self._ignore, name))
         if digest is None:
             node = run.program.selection.nodes[name]
             made_of: Mapping[str, Any] = (
@@ -110,7 +128,7 @@ class Keys:
                 raise Unreadable(error.reason, f"{error.path} of resource `{name}`") from None
             digest = combine(code, arguments)
             if not run.item:
-                self._resources[run.number, name] = digest
+                known[self._ignore, name] = digest
         return digest
 
 

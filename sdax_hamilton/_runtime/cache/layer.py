@@ -56,6 +56,12 @@ class CacheLayers:
             for need in node.needs:
                 self._takers[need.source].append(None if need.collects else self._cachings[name])
 
+    def note_lender(self, lender: Run) -> None:
+        """Read what the borrowed resources were made from, while they are known not to be stale."""
+        lent = [name for name in self._selection.borrowed if name in self._selection.owners]
+        for ignore in {each.ignore for each in self._cachings.values() if each}:
+            Keys(ignore, {}).note_resources(lender, lent)
+
     def look_up(self, step: Step) -> Around | None:
         """It goes above every queue, so that a hit takes no place in one."""
         caching = self._cachings[step.node.name]

@@ -13,6 +13,9 @@ class Origins(Part):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.arguments: dict[str, dict[str, Any]] = {}
+        self.digests: dict[tuple[frozenset[str], str], bytes] = {}
+        """What each counts by, under each `ignore`. A held resource stays what it was made from,
+        even if a global or an argument is changed between two runs that borrow it."""
 
 
 def note_origin(run: Run, step: Step, arguments: Arguments) -> None:
