@@ -65,9 +65,11 @@ class Run(Contents):
     cancellation: BaseException | None = None
     """What the caller is to get because the run was aborted or interrupted."""
     doomed_by: BaseException | None = None
-    """What the resources get as their `error` even if the run ends well."""
+    """A failure that did not stop the run, such as one that a collector takes. The other nodes
+    go on and `error` stays `None`, but the resources get this one, and so roll back."""
     heir: "Run | None" = None
-    """The run that will take over its holders, which are a workspace's."""
+    """In a workspace, each call is a short run, and one long run keeps the resources between
+    calls. For a call, this is that long run, which takes over its holders when it ends."""
     is_drill: bool = False
     remarks: tuple[str, ...] = ()
     """What its report should say besides its failures."""
