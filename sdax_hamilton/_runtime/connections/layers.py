@@ -7,7 +7,12 @@ from typing import Any
 from sdax_hamilton._graph.iterators import is_stream
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.connections.endless_waits import why_endless
-from sdax_hamilton._runtime.connections.transactions import change_count, may_have_written
+from sdax_hamilton._runtime.connections.transactions import (
+    change_count,
+    may_have_written,
+    until_idle,
+    works_in_background,
+)
 from sdax_hamilton._runtime.connections.turns import Claim, Turns
 from sdax_hamilton._runtime.connections.writes import (
     forget_writes,
@@ -42,11 +47,10 @@ async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) 
         await _wait_for(claim, step)
         counts = [list(map(change_count, turn.connections)) for turn in claim.turns]
         _notice_commits(claim)
-        was_cut_short = False
         try:
             value = await inner(run, arguments)
         except BaseException as error:
-            was_cut_short = isinstance(error, TimeoutError | asyncio.CancelledError)
+            await _outlast_statements(claim)
             note_endings(claim, error)
             raise
         else:
@@ -54,7 +58,7 @@ async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) 
             note_hidden_failures(claim, step.node)
             return value
         finally:
-            _note_writes(claim, step, counts, was_cut_short)
+            _note_writes(claim, step, counts)
     finally:
         claim.give_back()
 
@@ -68,9 +72,7 @@ async def turn_for_cleanup(run: Run, step: Step) -> Claim:
     if claim.is_free():
         claim.grant()
     else:
-        granted, waiters = claim.join_lines(), Waiters(run.loop)
-        granted.add_done_callback(lambda _: waiters.wake())
-        await waiters.until(granted.done, lambda _: None)
+        await _outlast(claim.join_lines())
     _notice_commits(claim)
     return claim
 
@@ -127,9 +129,21 @@ async def _wait_in_line(claim: Claim, step: Step) -> None:
         slow_waits(run.loop).end(claim)
 
 
-def _note_writes(
-    claim: Claim, step: Step, counts_before: Sequence[list[int | None]], was_cut_short: bool
-) -> None:
+async def _outlast_statements(claim: Claim) -> None:
+    """A call that timed out or was cancelled keeps its turn until its statement has ended."""
+    for turn in claim.turns:
+        for connection in filter(works_in_background, turn.connections):
+            await _outlast(asyncio.ensure_future(until_idle(connection)))
+
+
+async def _outlast(future: "asyncio.Future[None]") -> None:
+    """Wait for it through any cancellation."""
+    waiters = Waiters(future.get_loop())
+    future.add_done_callback(lambda _: waiters.wake())
+    await waiters.until(future.done, lambda _: None)
+
+
+def _note_writes(claim: Claim, step: Step, counts_before: Sequence[list[int | None]]) -> None:
     for turn, before in zip(claim.turns, counts_before, strict=True):
         transaction, read_only = turn.transaction(), step.node.policy.read_only
         # A connection that joined the turn during the call has no count from before it.
@@ -137,5 +151,5 @@ def _note_writes(
         if transaction is None:
             if any(change_count(connection) != count for connection, count in pairs):
                 forget_writes(claim.lineage, turn)  # The call wrote, and ended that by itself.
-        elif any(may_have_written(*pair, read_only, was_cut_short) for pair in pairs):
+        elif any(may_have_written(*pair, read_only) for pair in pairs):
             note_write(claim.lineage, turn, transaction, step.node)

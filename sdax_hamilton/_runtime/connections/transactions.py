@@ -35,12 +35,23 @@ def change_count(connection: Any) -> int | None:
     return None
 
 
-def may_have_written(
-    connection: Any, count_before: int | None, read_only: bool, was_cut_short: bool = False
-) -> bool:
+def works_in_background(connection: Any) -> bool:
+    """Whether it is like aiosqlite, whose thread finishes a statement that nobody awaits any more.
+
+    Until then it must be asked nothing: recent SQLite would block, and could deadlock on the GIL.
+    """
+    cls = type(connection)
+    return hasattr(cls, "total_changes") and inspect.iscoroutinefunction(getattr(cls, "commit", 0))
+
+
+async def until_idle(connection: Any) -> None:
+    """Such a connection serves requests in order, so wait for one that does nothing."""
+    with contextlib.suppress(Exception):
+        await connection.cursor()
+
+
+def may_have_written(connection: Any, count_before: int | None, read_only: bool) -> bool:
     """Whether a call has left it in a transaction, and counts as having written."""
-    if was_cut_short and inspect.iscoroutinefunction(getattr(type(connection), "commit", None)):
-        count_before = None  # aiosqlite's thread finishes a statement that nobody awaits any more.
     is_unchanged = count_before is not None and count_before == change_count(connection)
     counts = not (is_unchanged or read_only) or has_failed_transaction(connection)
     return counts and is_in_transaction(connection)
