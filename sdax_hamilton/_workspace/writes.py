@@ -12,6 +12,7 @@ from sdax_hamilton._graph.connections import taken_by
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._runtime.call.step import Arguments, Call, Layer, Step
+from sdax_hamilton._runtime.connections.layers import outlast_statements
 from sdax_hamilton._runtime.connections.transactions import (
     change_count,
     has_failed_transaction,
@@ -162,7 +163,10 @@ class Writes:
             self._callers.setdefault(each.resource, set()).add(name)
         try:
             return await inner(run, arguments)
-        except Exception as error:
+        except BaseException as error:
+            await outlast_statements(each.connection.value for each in transactions)
+            if not isinstance(error, Exception):
+                raise
             for each in transactions:
                 # pandas and `with connection:` roll back when a statement fails.
                 if each.writers.keys() - {name} and not each.is_open():

@@ -1,7 +1,7 @@
 """The layers that make a call wait for its turn."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sdax_hamilton._graph.iterators import is_stream
@@ -50,7 +50,7 @@ async def call_in_turn(step: Step, inner: Call, run: Run, arguments: Arguments) 
         try:
             value = await inner(run, arguments)
         except BaseException as error:
-            await _outlast_statements(claim)
+            await outlast_statements(each for turn in claim.turns for each in turn.connections)
             note_endings(claim, error)
             raise
         else:
@@ -129,11 +129,10 @@ async def _wait_in_line(claim: Claim, step: Step) -> None:
         slow_waits(run.loop).end(claim)
 
 
-async def _outlast_statements(claim: Claim) -> None:
-    """A call that timed out or was cancelled keeps its turn until its statement has ended."""
-    for turn in claim.turns:
-        for connection in filter(works_in_background, turn.connections):
-            await _outlast(asyncio.ensure_future(until_idle(connection)))
+async def outlast_statements(connections: Iterable[Any]) -> None:
+    """A call that timed out or was cancelled is not over until its statement has ended."""
+    for connection in filter(works_in_background, connections):
+        await _outlast(asyncio.ensure_future(until_idle(connection)))
 
 
 async def _outlast(future: "asyncio.Future[None]") -> None:
