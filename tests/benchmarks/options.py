@@ -33,7 +33,7 @@ class Options:
 def parse():
     parser = argparse.ArgumentParser(
         prog="python -m tests.benchmarks",
-        description="Print the benchmarks as Markdown. All of them take about five minutes.",
+        description="Print the benchmarks as Markdown. All of them take over ten minutes.",
         epilog="One case, for us alone: python -m tests.benchmarks -s compare -c chain --against",
         argument_default=argparse.SUPPRESS,
     )
@@ -43,6 +43,7 @@ def parse():
     add("-a", "--against", nargs="*", choices=PEERS, help="with no name, time ours alone")
     add("--places", nargs="+", choices=PLACES, help="where the width section runs")
     add("--rounds", type=int, help="the most rounds to take the best of")
+    add("--largest", type=int, metavar="N", help="cut every size down to this")
     add("--weigh-all", action="store_true", help="trace memory at 100,000 nodes too (3 minutes)")
     add("--plot", metavar="PATH", help="draw the ratios of the compare section there")
     return Options(**vars(parser.parse_args()))
