@@ -54,3 +54,10 @@ class Waiters:
                     cancelled = True
                     on_cancel(cancellation.with_traceback(None))
         return cancelled
+
+
+async def outlast(future: "asyncio.Future[None]") -> bool:
+    """Wait until it is done, however often the task is cancelled, and say whether it was."""
+    waiters = Waiters(future.get_loop())
+    future.add_done_callback(lambda _: waiters.wake())
+    return await waiters.until(future.done, lambda _: None)

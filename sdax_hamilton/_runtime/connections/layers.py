@@ -24,7 +24,7 @@ from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
 from sdax_hamilton._runtime.slow_waits import slow_waits
-from sdax_hamilton._runtime.waiting import Waiters
+from sdax_hamilton._runtime.waiting import outlast
 from sdax_hamilton._wording import listing
 from sdax_hamilton.events import AttemptQueued
 
@@ -72,7 +72,7 @@ async def turn_for_cleanup(run: Run, step: Step) -> Claim:
     if claim.is_free():
         claim.grant()
     else:
-        await _outlast(claim.join_lines())
+        await outlast(claim.join_lines())
     _notice_commits(claim)
     return claim
 
@@ -132,14 +132,7 @@ async def _wait_in_line(claim: Claim, step: Step) -> None:
 async def outlast_statements(connections: Iterable[Any]) -> None:
     """A call that timed out or was cancelled is not over until its statement has ended."""
     for connection in filter(works_in_background, connections):
-        await _outlast(asyncio.ensure_future(until_idle(connection)))
-
-
-async def _outlast(future: "asyncio.Future[None]") -> None:
-    """Wait for it through any cancellation."""
-    waiters = Waiters(future.get_loop())
-    future.add_done_callback(lambda _: waiters.wake())
-    await waiters.until(future.done, lambda _: None)
+        await outlast(asyncio.ensure_future(until_idle(connection)))
 
 
 def _note_writes(claim: Claim, step: Step, counts_before: Sequence[list[int | None]]) -> None:

@@ -15,7 +15,7 @@ import sdax
 from sdax.sdax_core import PhaseContext, _ExecutionContext
 
 from sdax_hamilton._policy import NO_POLICY, Policy
-from sdax_hamilton._runtime.waiting import Waiters
+from sdax_hamilton._runtime.waiting import outlast
 
 RETRYABLE_BY_DEFAULT = (TimeoutError, ConnectionError, sdax.RetryableException)
 
@@ -149,10 +149,8 @@ class Backoff:
 
     async def end(self) -> bool:
         """No more attempts are wanted. True if the task was cancelled meanwhile."""
-        waiters = Waiters(self._pacer.get_loop())
-        self._pacer.add_done_callback(lambda _: waiters.wake())
         self._pacer.cancel()
-        return await waiters.until(self._pacer.done, lambda _: None)
+        return await outlast(self._pacer)
 
     async def _stand_in_for_attempt(self) -> None:
         if not self._is_first:
