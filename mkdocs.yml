@@ -45,25 +45,16 @@ nav:
       - notebooks/05_to_production.ipynb
       - notebooks/06_never_pay_twice.ipynb
   - Reference:
-      - docs/plans.md
+      - docs/runs.md
       - docs/lifecycle.md
       - docs/connections.md
-      - docs/fan-out.md
       - docs/policies.md
-      - docs/failures.md
-      - docs/endings.md
-      - docs/types.md
       - docs/executor-rules.md
       - docs/caching.md
-      - docs/fingerprints.md
-      - docs/workspace-rules.md
       - docs/notebook.md
-      - docs/inspector.md
-      - docs/drawing.md
-      - docs/drill.md
+      - docs/explorer.md
       - docs/observing.md
       - docs/hamilton-differences.md
-      - docs/adapters.md
       - docs/limits.md
       - docs/api.md
   - The project:

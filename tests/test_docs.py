@@ -13,6 +13,21 @@ EXAMPLE = re.compile(
     r"^```(?:i?python\n|sh\n(?=sdax-hamilton |pytest test_))(.*?)^```", re.MULTILINE | re.DOTALL
 )
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PICTURE = re.compile(r"^!\[.*\]\((.*)\)", re.MULTILINE)
+
+
+def pictured_examples():
+    """Each picture's file, mapped to its page's examples down to the one just above it."""
+    found = {}
+    for page in PAGES:
+        if page.name == "performance.md":  # The benchmarks plot their own.
+            continue
+        text = page.read_text()
+        for picture in PICTURE.finditer(text):
+            above = text[: picture.start()]
+            assert above.endswith("```\n\n"), f"{picture[1]} does not follow an example"
+            found[page.parent / picture[1]] = EXAMPLE.findall(above)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -25,6 +40,22 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         [sys.executable, __file__, page], cwd=tmp_path, capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_each_picture_was_made_from_the_example_above_it():
+    """If not, run `python -m tests.notebook.pictures`."""
+    from PIL import Image
+
+    pictures = pictured_examples()
+    assert pictures
+    for path, examples in pictures.items():
+        with Image.open(path) as image:
+            assert image.info["Source"] == "\n".join(examples), path.name
+
+
+def test_the_manual_stays_short():
+    prose = [re.sub(r"(?ms)^```.*?^```", "", page.read_text()) for page in PAGES]
+    assert len(" ".join(prose).split()) < 15_000
 
 
 def test_every_public_name_has_a_docstring():

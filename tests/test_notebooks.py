@@ -1,6 +1,7 @@
 """Every notebook runs headless, and both its fresh and its saved outputs tell its story."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import nbclient
@@ -62,6 +63,58 @@ STORIES = {
         "summary": [r"summary +500 "],
     },
 }
+PRESS_STOP = """
+import os, psutil, signal, threading, time
+
+def press_stop_once_the_checker_runs():
+    while not any("sleep(600)" in str(child.cmdline()) for child in psutil.Process().children()):
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGINT)
+
+threading.Thread(target=press_stop_once_the_checker_runs).start()
+"""
+
+
+@dataclass
+class Again:
+    """A reader runs this cell again, perhaps after replacing some of its text."""
+
+    cell: str
+    shows: str = ""
+    edit: tuple[str, str] = ("", "")
+    fails: bool = False
+
+
+# What each notebook invites its reader to try, done after Run All. A string is a new cell.
+INVITATIONS = {
+    "01_tour": [
+        Again("workspace"),
+        Again("first", r"Adelie +Biscoe +16 "),
+        'downloaded = ws["download"].stat().st_mtime_ns',
+        Again("first", r"Adelie +Biscoe +10 ", ('"])', '"], inputs={"year": 2007})')),
+        Again("fix", "`summary` changed", ('"max"', '"min"')),
+        Again("first", r"count +mean +min"),
+        'assert ws["download"].stat().st_mtime_ns == downloaded',
+        Again("close"),
+    ],
+    "02_cleanup": [
+        PRESS_STOP,
+        Again("stop", r"checker ended.*rolled back", ("timeout(1)", "timeout(60)"), fails=True),
+    ],
+    "03_inspector": [
+        Again("open"),
+        Again("step", r"released: gzip"),
+        Again("timeline"),
+    ],
+    "05_to_production": [
+        Again("shared"),
+        Again("nodes"),
+        Again("try", r"'grams': 5076"),
+        Again("nodes", edit=("np.mean(weights)", "np.median(weights)")),
+        Again("try", r"'grams': 5000"),
+        Again("close"),
+    ],
+}
 NOTEBOOKS = pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.ipynb")))
 
 
@@ -87,13 +140,33 @@ def assert_tells(notebook, story):
         assert not [output.text for output in cell.outputs if output.get("name") == "stderr"]
 
 
+def add_invitations(notebook, steps):
+    """Append the steps as cells, and return their story."""
+    sources = {cell.id: cell.source for cell in notebook.cells}
+    story = {}
+    for number, step in enumerate(steps):
+        cell = nbformat.v4.new_code_cell(id=f"invited-{number}")
+        if isinstance(step, str):
+            cell.source = step
+        else:
+            assert step.edit[0] in sources[step.cell]
+            cell.source = sources[step.cell].replace(*step.edit)
+            cell.metadata.tags = ["raises-exception"] * step.fails
+            story[cell.id] = [step.shows]
+        notebook.cells.append(cell)
+    return story
+
+
 @NOTEBOOKS
-def test_it_runs_from_top_to_bottom_and_leaves_nothing_behind(name, tmp_path, monkeypatch):
+def test_it_runs_with_all_that_it_invites_and_leaves_nothing_behind(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(FOLDER))
     notebook = read(name)
+    notebook.cells.append(nbformat.v4.new_code_cell("%scopes", id="after-run-all"))
+    invited = add_invitations(notebook, INVITATIONS.get(name, ()))
     notebook.cells.append(nbformat.v4.new_code_cell("%scopes", id="last"))
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=120)
-    assert_tells(notebook, {**STORIES[name], "last": ["No scope is open"]})
+    closed = dict.fromkeys(["after-run-all", "last"], ("No scope is open",))
+    assert_tells(notebook, STORIES[name] | invited | closed)
     assert not list(tmp_path.iterdir())
 
 
