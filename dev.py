@@ -51,9 +51,8 @@ def set_up(extra):
     installed.write_bytes(project)
 
 
-def gather_manual():
+def gather_manual(manual):
     """Zensical reads one folder. Given the whole repository, it rebuilds at its own writes."""
-    manual = ROOT / "build" / "manual"
     shutil.rmtree(manual, ignore_errors=True)
     leftovers = shutil.ignore_patterns(".*", "__pycache__", "job_files")
     for folder in ("docs", "notebooks"):
@@ -68,5 +67,5 @@ if __name__ == "__main__":
     extra, command = JOBS[sys.argv[1]]
     set_up(extra)
     if extra == "docs":
-        gather_manual()
+        gather_manual(ROOT / "build" / "manual")
     python(*command, *sys.argv[2:])

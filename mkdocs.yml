@@ -6,6 +6,7 @@ validation:
 theme:
   font: false
   features: [content.code.copy, navigation.sections]
+extra_css: [docs/site.css]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 plugins:
   - search
@@ -37,7 +38,7 @@ nav:
       - docs/coming-from-hamilton.md
       - docs/notebook-to-production.md
   - Notebooks:
-      - notebooks/README.md
+      - Overview: notebooks/README.md
       - notebooks/01_tour.ipynb
       - notebooks/02_cleanup.ipynb
       - notebooks/03_inspector.ipynb

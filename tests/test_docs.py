@@ -1,9 +1,14 @@
-"""Runs the examples of each page, in order, as the cells of one IPython shell."""
+"""Tests of the manual. The examples of a page run in order, as the cells of one IPython shell."""
 
 import inspect
+import os
 import re
+import shutil
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -56,6 +61,35 @@ def test_each_picture_was_made_from_the_example_above_it():
 def test_the_manual_stays_short():
     prose = [re.sub(r"(?ms)^```.*?^```", "", page.read_text()) for page in PAGES]
     assert len(" ".join(prose).split()) < 15_000
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The address of the manual, built as `dev.py` builds it."""
+    import dev
+
+    dev.gather_manual(tmp_path / "build" / "manual")
+    shutil.copy(ROOT / "mkdocs.yml", tmp_path)
+    subprocess.run([sys.executable, "-m", *dev.JOBS["site"][1]], cwd=tmp_path, check=True)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.mark.skipif(not (shutil.which("chromium") or os.getenv("CI")), reason="needs chromium")
+def test_a_search_for_rollback_leads_to_its_guide(site):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(site)
+        page.get_by_role("button", name="Search").click()
+        page.get_by_role("combobox").fill("rollback")
+        page.locator("ol a:has(mark)").first.click()
+        page.wait_for_url(f"{site}docs/transactions/**")
+        assert "connection.rollback()" in page.locator("article").inner_text()
 
 
 def test_every_public_name_has_a_docstring():
