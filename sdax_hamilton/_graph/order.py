@@ -1,6 +1,8 @@
 """Dependency order, for graphs of any depth."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from sdax_hamilton._graph.model import Node
 
 
 class Cycle(Exception):
@@ -36,3 +38,12 @@ def dependency_order(
                 name, dependencies = path.popitem()
                 ordered[name] = dependencies
     return ordered
+
+
+def upstream_of(wanted: Iterable[Node], nodes: Mapping[str, Node]) -> list[Node]:
+    """The wanted nodes, and all among `nodes` that they need, directly or not."""
+    order = dependency_order(
+        (node.name for node in wanted),
+        lambda name: [need.source for need in nodes[name].needs if need.source in nodes],
+    )
+    return [nodes[name] for name in order]

@@ -470,3 +470,156 @@ def test_a_threaded_shutdown_that_succeeds_late_is_not_repeated(caplog):
     """)
     assert (Driver(flow).execute_sync(["used"]), flow.LOG) == ({"used": 1}, [None])
     assert "past its timeout" in caplog.text
+
+
+UNDONE_OR_NOT = """
+from contextlib import closing, contextmanager
+def begun(db: sqlite3.Connection) -> None: db.execute("begin")
+def saved(own: Own, n: int) -> int: return _insert(own, n) or 1 // (n - 2)
+"""
+NO_SAVEPOINT = {
+    "cursor": """
+Own = sqlite3.Cursor
+@contextmanager
+def own(db: sqlite3.Connection, n: int, begun: None) -> Iterator[Own]:
+    "No savepoint here."
+    with closing(db.cursor()) as cursor: yield cursor
+""",
+    "cursor with a shutdown": """
+Own = sqlite3.Cursor
+def own(db: sqlite3.Connection, n: int, begun: None) -> Own: return db.cursor()
+@shutdown(of=own)
+def close(acquired: Acquisition[Own]) -> None: acquired.value.close()
+""",
+    "repository": """
+class Own:
+    def __init__(self, db): self.execute = db.execute
+    def never_called(self): self.execute("savepoint s")
+@contextmanager
+def own(db: sqlite3.Connection, n: int, begun: None) -> Iterator[Own]: yield Own(db)
+""",
+}
+NESTED = """
+class _Nested:
+    def __init__(self, db): self.db = db
+    def __enter__(self): self.db.execute(START)
+    def __exit__(self, error, *_):
+        if error: self.db.execute("rollback to s")
+        self.db.execute("release s")
+START = "SAVEPOINT s"
+"""
+SAVEPOINT = {
+    "in a helper class": """
+Own = sqlite3.Cursor
+@contextmanager
+def own(db: sqlite3.Connection, n: int, begun: None) -> Iterator[Own]:
+    with _Nested(db): yield db.cursor()
+""",
+    "beneath a cursor": """
+Own = sqlite3.Cursor
+@contextmanager
+def step(db: sqlite3.Connection, n: int, begun: None) -> Iterator[sqlite3.Connection]:
+    with _Nested(db): yield db
+@contextmanager
+def own(step: sqlite3.Connection) -> Iterator[Own]: yield step.cursor()
+""",
+    "only in its name": """
+Own = sqlite3.Cursor
+HIDDEN = [_Nested]
+@contextmanager
+def a_savepoint(db: sqlite3.Connection, n: int, begun: None) -> Iterator[Own]:
+    with HIDDEN[0](db): yield db.cursor()
+def own(a_savepoint: Own) -> Own: return a_savepoint
+""",
+}
+OWN = "from contextlib import closing, contextmanager\n" + NESTED
+
+
+@pytest.mark.parametrize("keep_going", [False, True])
+@pytest.mark.parametrize("resource", NO_SAVEPOINT)
+def test_a_resource_that_undoes_nothing_does_not_let_half_an_item_commit(
+    path, resource, keep_going
+):
+    source = OWN + NO_SAVEPOINT[resource] + UNDONE_OR_NOT + COUNT
+    with pytest.raises(ExceptionGroup) as caught:
+        run(source.replace("1 // (n - 2)", "1 // (n - 3)"), ["count"], path, keep_going=keep_going)
+    assert caught.group_contains(Exception, match="'saved' wrote to 'db'.*Releasing 'own'")
+    assert rows(path) == []
+
+
+@pytest.mark.parametrize("resource", SAVEPOINT)
+def test_a_savepoint_is_found_wherever_the_resource_sets_it(path, resource):
+    source = OWN + SAVEPOINT[resource] + UNDONE_OR_NOT + COUNT
+    assert (run(source, ["count"], path), rows(path)) == ({"count": 4}, [0, 1, 3])
+
+
+async def test_a_borrowers_bare_cursor_spoils_its_lender(path):
+    source = STORE.replace("def n()", "def _n()") + OWN + NO_SAVEPOINT["cursor"] + UNDONE_OR_NOT
+    driver = Driver(build(source))
+    scope = await driver.open(["db", "begun"], inputs={"path": path})
+    with pytest.RaisesGroup(ZeroDivisionError):
+        await driver.execute(["saved"], inputs={"n": 2}, within=scope)
+    with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="half-done")):
+        await scope.aclose()
+    assert rows(path) == []
+
+
+def test_the_savepoints_of_inner_items_do_not_undo_an_outer_item(path):
+    source = """
+def begun(db: sqlite3.Connection) -> None: db.execute("begin")
+def line(n: int) -> Parallelizable[int]: yield from (n * 10, n * 10 + 1)
+@contextmanager
+def step(db: sqlite3.Connection, line: int, begun: None) -> Iterator[sqlite3.Connection]:
+    with _Nested(db): yield db
+def written(step: sqlite3.Connection, line: int) -> None: _insert(step, line)
+def saved(written: Collect[None], n: int) -> int: return 1 // (n - 2)
+"""
+    with pytest.RaisesGroup(pytest.RaisesExc(ZeroDivisionError, match="half-done work")):
+        run(OWN + source + COUNT, ["count"], path)
+    assert rows(path) == []
+
+
+class TestOppositeOrders:
+    """Half of the items come to `first` first, and the others to `second`."""
+
+    ITEMS = """
+def n() -> Parallelizable[int]: yield from range(6)
+async def soon(n: int) -> int: return await asyncio.sleep(n % 2, n)
+async def late(n: int) -> int: return await asyncio.sleep(1 - n % 2, n)
+@execution({policy})
+@contextlib.contextmanager
+def first({first}soon: int) -> Iterator[object]: yield 1
+@execution(concurrency={places})
+@contextlib.contextmanager
+def second({second}late: int) -> Iterator[object]: yield 1
+async def one(first: object) -> int: return await asyncio.sleep(3, 1)
+async def other_one(second: object) -> int: return await asyncio.sleep(3, 1)
+def both(one: int, other_one: int) -> int: return 1
+def every(both: Collect[int]) -> int: return sum(both)
+"""
+    FIRSTS = pytest.mark.parametrize(
+        ("policy", "first"), [("", "db: Session, "), ("concurrency=1", ""), ("concurrency=2", "")]
+    )
+
+    def ends(self, policy, first, second="", places=2):
+        source = self.ITEMS.format(policy=policy, first=first, second=second, places=places)
+        return ends(source, ["every"])
+
+    @FIRSTS
+    def test_the_wait_is_an_error_that_names_both(self, policy, first):
+        with pytest.raises(ExceptionGroup) as caught:
+            self.ends(policy, first)
+        (error,) = caught.value.exceptions
+        assert all(each in str(error) for each in ("for ever", "'first'", "'second'", "same order"))
+
+    @FIRSTS
+    def test_its_way_out_works(self, policy, first):
+        assert self.ends(policy, first, second="first: object, ") == [6]
+
+    @FIRSTS
+    def test_no_error_while_one_holder_of_a_place_can_go_on(self, policy, first):
+        assert self.ends(policy, first, places=5) == [6]
+
+    @FIRSTS
+    def test_nor_if_one_of_the_two_is_released_early(self, policy, first):
+        assert self.ends(f"release='early', {policy}", first) == [6]

@@ -97,6 +97,10 @@ async def safely(savepoint: Db, n: int) -> int: return await _insert(savepoint, 
 async def directly(db: Db, n: int) -> int: return await _insert(db, n)
 def safe_ids(safely: Collect[int | Error]) -> list: return [n for n in safely if type(n) is int]
 def direct_ids(directly: Collect[int | Error]) -> list: return directly
+@contextlib.contextmanager
+def handle(db: Db, n: int) -> Iterator[object]: yield db
+async def by_handle(handle: object, n: int) -> int: return await _insert(handle, n)
+def handle_ids(by_handle: Collect[int | Error]) -> list: return by_handle
 async def one(db: Db) -> int: return (await _run(db, "select 1"))[0][0]
 async def two(db: Db) -> int: return (await _run(db, "select 2"))[0][0]
 async def transfer(db: Db, amount: int) -> None:
@@ -145,9 +149,10 @@ async def test_a_savepoint_for_each_item_keeps_exactly_the_items_reported(databa
     assert database.rows() == [1, 2, 3, 101, 102, 103]
 
 
-async def test_without_one_a_failed_item_is_not_tolerated(database):
+@pytest.mark.parametrize("output", ["direct_ids", "handle_ids"])
+async def test_without_one_a_failed_item_is_not_tolerated(database, output):
     with pytest.raises(ExceptionGroup) as caught:
-        await database.driver.execute(["direct_ids"], inputs={"numbers": [1, 2, 102, 3]})
+        await database.driver.execute([output], inputs={"numbers": [1, 2, 102, 3]})
     assert caught.group_contains(Exception, match="savepoint of its own")
     assert database.rows() == []
 

@@ -1,46 +1,140 @@
-"""Recognises a wait for a turn that could never end."""
+"""Recognises a wait for a turn, or for a place in a `concurrency`, that could never end.
 
-from sdax_hamilton._runtime.connections.turns import Claim, Turn, Turns
+A run that waits does not end, and so keeps what it has. If two items each have what the other waits
+for, both are stuck. A turn is kept by one run, but a `concurrency` has several places, and a wait
+for one of those is stuck only if all who hold them are.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from sdax_hamilton._graph.order import upstream_of
+from sdax_hamilton._runtime.connections.places import Place, Places
+from sdax_hamilton._runtime.connections.turns import Claim, Turns
 from sdax_hamilton._runtime.libraries.stdlib import awaits
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._wording import listing
 
+Wait = Claim | Place
 
-def why_endless(claim: Claim, enclosing: list[Run]) -> RuntimeError | None:
-    """The error for the claim, if any. `enclosing` are the runs whose nodes it is working for."""
-    run = next(each for each in claim.lineage if isinstance(each, PlanRun))
 
-    def awaits_our_run(task: object) -> bool:
-        return run.owner_task is not None and awaits(task, run.owner_task)
+class _Obstacle(NamedTuple):
+    """A turn or a quota that is taken. It is free once any one of its holders lets go."""
 
-    for turn in claim.turns:
-        if turn.user and awaits_our_run(turn.user.task):
+    label: str
+    holders: list[tuple[Run, Collection[str]]]
+    """Each with the resources whose release would be its letting go."""
+
+
+def why_endless(wait: Wait, enclosing: list[Run]) -> RuntimeError | None:
+    """The error for the wait, if any. `enclosing` are the runs whose nodes it is working for."""
+    for turn in wait.turns if isinstance(wait, Claim) else ():
+        if turn.user and _awaits_run_of(turn.user.task, wait):
             cause = f"node {turn.user.node!r} is using it, and is waiting for this run"
-            return _error(claim, turn, cause, "Pass the connection to the inner plan as an input.")
-    # Follow who waits for whom: the keepers in our way, then those in the way of their claims.
-    blocked = list(claim.keepers_in_the_way())
-    seen = {keeper for _, keeper in blocked}
-    for turn, keeper in blocked:
-        who = f"the run for {listing(keeper.program.selection.outputs)}"
-        if isinstance(keeper, PlanRun) and keeper.is_idle():
-            cause = f"{who} made a resource from it, and is a scope that was left open"
-            return _error(claim, turn, cause, "Close that scope, or prepare within it.")
-        block = keeper.block if isinstance(keeper, PlanRun) else None
-        if keeper in enclosing or keeper in claim.lineage or (block and awaits_our_run(block.task)):
-            cause = f"{who} made a resource from it, and the two runs are waiting for each other"
-            return _error(claim, turn, cause, "Prepare one within the other, or use a pool.")
-        for line in keeper.part(Turns).lines.values():
-            for other in line:
-                for _, further in other.keepers_in_the_way():
-                    if further not in seen:
-                        seen.add(further)
-                        blocked.append((turn, further))
+            return _error(
+                wait, turn.label, cause, "Pass the connection to the inner plan as an input."
+            )
+        for keeper in turn.keepers:
+            if isinstance(keeper, PlanRun) and keeper.is_idle() and keeper not in wait.lineage:
+                cause = f"{_who(keeper)} made a resource from it, and is a scope that was left open"
+                return _error(wait, turn.label, cause, "Close that scope, or prepare within it.")
+    if found := _find_cycle(wait, enclosing):
+        return _explain_cycle(wait, *found)
     return None
 
 
-def _error(claim: Claim, turn: Turn, cause: str, way_out: str) -> RuntimeError:
-    return RuntimeError(
-        f"Node {claim.node!r} would wait for ever for its turn on {turn.label!r}: "
-        f"{cause}. {way_out}"
+def _find_cycle(start: Wait, enclosing: list[Run]) -> tuple[_Obstacle, Wait] | None:
+    """If the wait is in its own way: what it waits for, and what a holder of that waits for."""
+    # For each wait that can be reached, its obstacles, with the waits that hold up each holder.
+    behind: dict[Wait, list[tuple[_Obstacle, list[list[Wait]]]]] = {}
+    unvisited = [start]
+    while unvisited:
+        if (wait := unvisited.pop()) not in behind:
+            behind[wait] = []
+            for obstacle in _obstacles(wait):
+                waits = [_holding_up(*each, start, enclosing) for each in obstacle.holders]
+                if all(waits):
+                    behind[wait].append((obstacle, waits))
+                    unvisited += [each for some in waits for each in some]
+    # Strike out the waits that may end, and then those that were only behind these, and so on.
+    while may_end := [wait for wait, obstacles in behind.items() if not obstacles]:
+        for wait in may_end:
+            del behind[wait]
+        for obstacles in behind.values():
+            obstacles[:] = [
+                (obstacle, waits)
+                for obstacle, waits in obstacles
+                if all(any(each in behind for each in some) for some in waits)
+            ]
+    # One that only queues behind a cycle will be served once a wait in that cycle is refused.
+    for obstacle, waits in behind.get(start, ()):
+        reached = [each for some in waits for each in some if each in behind]
+        for wait in reached:
+            further = {each for _, more in behind[wait] for some in more for each in some}
+            reached += (further & behind.keys()).difference(reached)
+        if start in reached:
+            return obstacle, reached[0]
+    return None
+
+
+def _obstacles(wait: Wait) -> Iterator[_Obstacle]:
+    if isinstance(wait, Claim):
+        for turn, keeper in wait.keepers_in_the_way():
+            yield _Obstacle(turn.label, [(keeper, keeper.part(Turns).unreleased)])
+    else:
+        for places in wait.holders_in_the_way():
+            yield _Obstacle(wait.node, [(each.lineage[0], [each.resource]) for each in places])
+
+
+def _holding_up(
+    run: Run, resources: Collection[str], start: Wait, enclosing: list[Run]
+) -> list[Wait]:
+    """The waits that must end before the run releases these resources."""
+    waits: list[Wait] = list(run.part(Places).waiting) if run.has_part(Places) else []
+    for line in run.part(Turns).lines.values() if run.has_part(Turns) else ():
+        waits += line
+    waits = [each for each in waits if each.is_waiting and not each.lineage[0].stopping]
+    block = run.block if isinstance(run, PlanRun) else None
+    if run in enclosing or run in start.lineage or (block and _awaits_run_of(block.task, start)):
+        waits.append(start)
+    nodes = run.program.selection.nodes
+    if waits and all(name in nodes and nodes[name].policy.release for name in resources):
+        # They are released early, and so outlast only the nodes that take them.
+        takers = [n for n in nodes.values() if any(need.source in resources for need in n.needs)]
+        needed = {node.label for node in upstream_of(takers, nodes)}
+        waits = [each for each in waits if each.node in needed]
+    return waits
+
+
+def _awaits_run_of(task: object, wait: Wait) -> bool:
+    run = next(each for each in wait.lineage if isinstance(each, PlanRun))
+    return run.owner_task is not None and awaits(task, run.owner_task)
+
+
+def _explain_cycle(wait: Wait, obstacle: _Obstacle, other: Wait) -> RuntimeError:
+    holder = obstacle.holders[0][0]
+    has = "made a resource from it" if isinstance(wait, Claim) else "holds one"
+    cause = f"{_who(holder)} {has}, and the two runs are waiting for each other"
+    if other is wait and isinstance(wait, Place):
+        return _error(wait, obstacle.label, cause, "Prepare within it, or raise the concurrency.")
+    if other is wait or (isinstance(wait, Claim) and isinstance(other, Claim) and not holder.item):
+        return _error(wait, obstacle.label, cause, "Prepare one within the other, or use a pool.")
+    wanted = listing(dict.fromkeys(each.label for each in _obstacles(other)))
+    cause = f"{_who(holder)} {has}, and waits at {other.node!r} for {wanted}, in a cycle"
+    way_out = (
+        f"Have one of {wait.node!r} and {other.node!r} take the other as a parameter, so that "
+        "they always come in the same order."
     )
+    return _error(wait, obstacle.label, cause, way_out)
+
+
+def _who(run: Run) -> str:
+    if run.item:
+        return f"item {'.'.join(map(str, run.item))}"
+    return f"the run for {listing(run.program.selection.outputs)}"
+
+
+def _error(wait: Wait, label: str, cause: str, way_out: str) -> RuntimeError:
+    what = f"its turn on {label!r}" if isinstance(wait, Claim) else "a place in its concurrency"
+    return RuntimeError(f"Node {wait.node!r} would wait for ever for {what}: {cause}. {way_out}")

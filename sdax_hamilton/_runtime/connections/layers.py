@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from sdax_hamilton._graph.iterators import is_stream
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
 from sdax_hamilton._runtime.connections.endless_waits import why_endless
+from sdax_hamilton._runtime.connections.places import Place, quotas_of
 from sdax_hamilton._runtime.connections.transactions import (
     change_count,
     may_have_written,
@@ -30,8 +32,16 @@ from sdax_hamilton.events import AttemptQueued
 
 
 def keep_turns(step: Step) -> Around | None:
-    """For a resource made from an exclusive value: from now on, its run has that value alone."""
-    return _keep_turns if step.takes_turns_on and step.node.cleanup else None
+    """For a resource that keeps others waiting until it is released.
+
+    One that is made from an exclusive value gives its run that value alone from now on. One that
+    has a `concurrency` keeps a place in it.
+    """
+    if not step.node.cleanup:
+        return None
+    if quotas_of(step):
+        return _keep_turns_and_place if step.takes_turns_on else _keep_place
+    return _keep_turns if step.takes_turns_on else None
 
 
 def take_turns(step: Step) -> Around | None:
@@ -93,6 +103,29 @@ async def _keep_turns(step: Step, inner: Call, run: Run, arguments: Arguments) -
         finally:
             claim.give_back()
     return await inner(run, arguments)
+
+
+async def _keep_place(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    place, enclosing, is_held = Place(run, step), runs_waiting_for_this_task(), False
+
+    def look(place: Place) -> str:
+        if not run.stopping and (error := why_endless(place, enclosing)):
+            run.fail(step.node.name, error)
+        return ""  # Its holder logs the wait.
+
+    # Most such waits are short, and there may be many holders, so only a slow one is checked.
+    slow_waits(run.loop).begin(run.loop, place, look)
+    try:
+        value = await inner(run, arguments)
+        is_held = True
+        return value
+    finally:
+        slow_waits(run.loop).end(place)
+        place.stop_waiting(is_held=is_held)
+
+
+def _keep_turns_and_place(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
+    return _keep_turns(step, partial(_keep_place, step, inner), run, arguments)
 
 
 async def _wait_for(claim: Claim, step: Step) -> None:

@@ -88,6 +88,11 @@ class Claim:
         self.task = asyncio.current_task()
         self._granted: asyncio.Future[None] | None = None
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is in line, and has been neither granted nor refused."""
+        return self._granted is not None and not self._granted.done()
+
     def is_free(self) -> bool:
         """Whether it can be granted now."""
         return not any(turn.user for turn in self.turns) and not any(self.keepers_in_the_way())
@@ -161,7 +166,8 @@ class Turns(Part):
         self.lines: dict[Turn, OrderedDict[Claim, None]] = {}
         self.kept: list[Turn] = []
         self._by_name: dict[str, tuple[Turn, ...]] = {}
-        self._unreleased: set[str] = set()
+        self.unreleased: set[str] = set()
+        """The resources for which it keeps turns."""
 
     def of(self, names: Iterable[str]) -> tuple[Turn, ...]:
         """The distinct turns of these exclusive values."""
@@ -176,12 +182,12 @@ class Turns(Part):
             if name in program.selection.exclusive
         }
         if not self.kept:
-            self._unreleased = {name for name, turns in outside.items() if turns}
+            self.unreleased = {name for name, turns in outside.items() if turns}
         return list(dict.fromkeys(turn for turns in outside.values() for turn in turns))
 
     def on_release(self, name: str) -> None:
-        self._unreleased.discard(name)
-        if not self._unreleased:
+        self.unreleased.discard(name)
+        if not self.unreleased:
             self.on_close()
 
     def on_close(self) -> None:

@@ -5,6 +5,10 @@ take that back. If it then fails, the transaction holds half of its work, and is
 that will end that transaction is its *guardian*: the nearest one outwards that owns the connection,
 or has a resource of its own around the write. It must not commit.
 
+A guardian that does not own the connection may release its resource and leave the transaction open,
+with the writes still in it: it succeeded, or its resource was only a cursor. They then pass to the
+next guardian outwards, as if it had never had a resource.
+
 An item's failure is then not tolerated, and so stops its guardian like any other failure. A
 borrower's failure does not stop its lender, which instead objects to lending or committing.
 
@@ -13,19 +17,25 @@ others' work so far, which stays half done if they then fail. One that fails and
 *lost* work that the others report as done, so the run around them all objects for good.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Reversible, Sequence
 from typing import NamedTuple
 
 from sdax_hamilton._graph.model import Node
+from sdax_hamilton._graph.order import upstream_of
 from sdax_hamilton._runtime.connections.transactions import has_failed_transaction
 from sdax_hamilton._runtime.connections.turns import Claim, Turn, Turns
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._wording import listing
 from sdax_hamilton.errors import add_note_once
 
 _WAY_OUT = (
     "Give each {who} a transaction or savepoint of its own, as a resource made from {label!r}. "
     "If {node!r} only reads, give it @execution(read_only=True)."
+)
+_NOT_UNDONE = (
+    " Releasing {resources} left the transaction open, and showed no savepoint. If there is one, "
+    "put that word in the resource's name."
 )
 _HIDDEN = (
     "A statement failed on {label!r} in node {node!r}, which went on. PostgreSQL would silently "
@@ -42,6 +52,7 @@ class _Write(NamedTuple):
     node: str
     transaction: int
     guardian: Run
+    remark: str = ""
 
 
 class Writes(Part):
@@ -51,6 +62,8 @@ class Writes(Part):
         super().__init__(run)
         self._written: dict[Turn, _Write] = {}
         """Those that the run has not itself committed or rolled back."""
+        self._guarded: dict[Turn, tuple[int, dict[Node, None]]] = {}
+        """The transaction that was written to inside a resource of the run, and by which nodes."""
         self._spoiled: dict[Turn, tuple[int, str, BaseException]] = {}
         self._lost: tuple[str, BaseException] | None = None
         self._hidden_failures: dict[Turn, str] = {}
@@ -62,13 +75,20 @@ class Writes(Part):
     def on_failure(self, error: BaseException) -> None:
         for turn, write in self._written.items():
             is_open = turn.transaction() == write.transaction
-            words = _explain(self.run, turn, write.node, is_open=is_open)
+            words = _explain(self.run, turn, write.node, is_open=is_open) + write.remark
             add_note_once(error, words)
             if is_open and not write.guardian.item:
                 spoiled = write.guardian.part(Writes)._spoiled
                 spoiled[turn] = write.transaction, words, error
 
+    def on_release(self, name: str) -> None:
+        for turn in [each for each in self._guarded if self.run not in each.keepers]:
+            transaction, nodes = self._guarded.pop(turn)
+            if turn.transaction() == transaction:
+                self._pass_on(turn, transaction, nodes)
+
     def on_close(self) -> None:
+        self.on_release("")
         if self.run.error is None and self.run.failures:  # Only a release failed.
             self.on_failure(self.run.failures[0].exception)
 
@@ -87,21 +107,50 @@ class Writes(Part):
                 return _caused_by(words, RuntimeError("The transaction has failed."))
         return None
 
+    def _pass_on(self, turn: Turn, transaction: int, nodes: Reversible[Node]) -> None:
+        """The run has released what it made from the connection, and its transaction goes on."""
+        run, lineage = self.run, self.run.lineage()
+        for node in reversed(nodes):  # The last writer is the likeliest to have really written.
+            failed = _released_as_failures(run, turn, node)
+            if failed and _has_savepoint(failed):
+                continue
+            labels = listing(each.label for each in failed)
+            remark = _NOT_UNDONE.format(resources=labels) if failed else ""
+            for writer in _leave_to_guardian(lineage, turn, transaction, node, remark):
+                error = RuntimeError(_explain(writer, turn, node.label) + remark)
+                error.__cause__ = writer.doomed_by
+                writer.fail_later(node.name, error)
+
 
 def note_write(lineage: Sequence[Run], turn: Turn, transaction: int, node: Node) -> None:
     """A call has written. Raises if it did so for an item whose failure was already tolerated."""
     who = repr(node.label)
     turn.writers[who] = [run for run in turn.writers.get(who, lineage) if run in lineage]
+    for run in _leave_to_guardian(lineage, turn, transaction, node):
+        raise RuntimeError(_explain(run, turn, node.label)) from run.doomed_by
+
+
+def _leave_to_guardian(
+    lineage: Sequence[Run], turn: Turn, transaction: int, node: Node, remark: str = ""
+) -> list[Run]:
+    """Note the write in each run up to its guardian. Give those whose failure was tolerated."""
     guardian = _guardian(lineage, turn, node)
+    if guardian is not turn.owner:
+        guarded = guardian.part(Writes)._guarded
+        if turn not in guarded or guarded[turn][0] != transaction:
+            guarded[turn] = transaction, {}
+        guarded[turn][1][node] = None
     writers = lineage[: lineage.index(guardian)]
     for run in writers:
         writes = run.part(Writes)
-        writes._written[turn] = _Write(node.label, transaction, guardian)
+        writes._written[turn] = _Write(node.label, transaction, guardian, remark)
         if run.error is not None or run.failures:
             writes.on_failure(run.failures[0].exception if run.error is None else run.error)
-    for run in writers:
-        if run.doomed_by is not None and not (run.is_drill or run.stopping or run.failures):
-            raise RuntimeError(_explain(run, turn, node.label)) from run.doomed_by
+    return [
+        run
+        for run in writers
+        if run.doomed_by is not None and run.error is None and not (run.is_drill or run.failures)
+    ]
 
 
 def note_endings(claim: Claim, error: BaseException | None) -> None:
@@ -158,6 +207,28 @@ def _can_undo(run: Run, turn: Turn, node: Node) -> bool:
     sources = run.program.selection.nesting.get(node.name, ())[len(run.item) :]
     around = run.program.transactions_around.get(sources[0] if sources else node.name, ())
     return turn in run.part(Turns).of(around)
+
+
+def _released_as_failures(run: Run, turn: Turn, node: Node) -> list[Node]:
+    """Those of the run's resources around the node's write that were told to roll back."""
+    selection, resources = run.program.selection, run.program.level.resources
+    failed = [
+        each
+        for name, each in resources.items()
+        if run.records[each.label].error is not None
+        and name in selection.exclusive
+        and turn in run.part(Turns).of([name])
+    ]
+    if failed and selection.nodes.get(node.name) is node:  # Otherwise a borrower wrote.
+        around = upstream_of([node], selection.nodes)
+        return [each for each in failed if each in around]
+    return failed
+
+
+def _has_savepoint(resources: Iterable[Node]) -> bool:
+    from sdax_hamilton._runtime.connections.savepoints import sets_savepoint
+
+    return any(map(sets_savepoint, resources))
 
 
 def _explain(run: Run, turn: Turn, node: str, *, is_open: bool = True) -> str:
