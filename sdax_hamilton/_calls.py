@@ -1,6 +1,5 @@
 """Turns a call in the style of Hamilton's driver into a strict plan and its exact inputs."""
 
-import difflib
 import inspect
 import logging
 import threading
@@ -132,6 +131,8 @@ def _check_options(options: Collection[str], prepare: Callable[..., PreparedPlan
 
 def _looks_like(name: str, meant: str) -> bool:
     """Stricter than `did_you_mean`, as this refuses a call: `date` is no slip for `rate`."""
+    import difflib
+
     name, meant = name.casefold(), meant.casefold()
     is_shuffled = sorted(name) == sorted(meant)
     return is_shuffled or bool(difflib.get_close_matches(name, [meant], cutoff=0.8))

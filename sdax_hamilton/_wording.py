@@ -1,6 +1,5 @@
 """Phrases that error messages share."""
 
-import difflib
 from collections.abc import Iterable
 
 _MOST_LISTED = 8
@@ -20,6 +19,8 @@ def first_few(words: Iterable[str], most: int) -> str:
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers near names; empty if none is near."""
+    import difflib
+
     near = difflib.get_close_matches(str(name), list(known), n=3)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
 

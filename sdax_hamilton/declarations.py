@@ -3,8 +3,7 @@
 import numbers
 import weakref
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from sdax_hamilton._mistakes import decorator_of_keywords
 from sdax_hamilton._policy import Caching, Limit, Policy, RetryJudge
@@ -28,16 +27,14 @@ HAMILTON_STAGES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class ExecutionDeclaration:
+class ExecutionDeclaration(NamedTuple):
     """One `@execution`."""
 
     targets: tuple[str, ...] | None
     policy: Policy
 
 
-@dataclass(frozen=True, slots=True)
-class ShutdownDeclaration:
+class ShutdownDeclaration(NamedTuple):
     """One `@shutdown`."""
 
     owner: Callable[..., Any]
@@ -46,8 +43,7 @@ class ShutdownDeclaration:
     between_attempts: bool
 
 
-@dataclass(frozen=True, slots=True)
-class CachedDeclaration:
+class CachedDeclaration(NamedTuple):
     """One `@cached`."""
 
     targets: tuple[str, ...] | None

@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, Never
 
 from sdax_hamilton._graph.caching import CacheMode
-from sdax_hamilton._graph.fakes import with_fakes
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.overlap import lost_overlap
 from sdax_hamilton._graph.request import as_dict, check_names, check_selection, distinct_names
@@ -303,11 +302,15 @@ class Driver:
 
     def _current_graph(self) -> Graph:
         """That of the sources as they now stand."""
+        from sdax_hamilton._graph.fakes import with_fakes
+
         graph = self._sources.current_graph()
         return with_fakes(graph, self._fakes) if self._fakes else graph
 
     def _with_fakes(self, fakes: Mapping[str, object]) -> "Driver":
         """A Driver with the same settings, in which these names are these objects."""
+        from sdax_hamilton._graph.fakes import with_fakes
+
         driver = copy.copy(self)
         driver._fakes = {**self._fakes, **fakes}
         driver._graph = with_fakes(self._graph, fakes)

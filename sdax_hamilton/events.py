@@ -6,7 +6,7 @@ never values; an exception in one does refer to the frames that raised it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 Outcome = Literal["succeeded", "retrying", "failed", "cancelled"]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Event:
     """Something that happened in a run."""
 
@@ -46,27 +46,40 @@ class Event:
     item: tuple[int, ...]
     """The item's position in each enclosing fan-out, outermost first; `()` outside any."""
 
+    # These two are written once here, as generating them for every class slows the import.
 
-@dataclass(slots=True)
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _contents(self) == _contents(other)
+
+    def __repr__(self) -> str:
+        contents = ", ".join(f"{name}={value!r}" for name, value in _contents(self).items())
+        return f"{type(self).__qualname__}({contents})"
+
+
+def _contents(event: Event) -> dict[str, object]:
+    return {field.name: getattr(event, field.name) for field in fields(event)}
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class RunStarted(Event):
     """The first event of a run, delivered in the caller's task."""
 
     outputs: tuple[str, ...]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class RunOpened(Event):
     """Every node has finished, and the resources stay held for a block or a scope."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class RunStopping(Event):
     """The run has begun to end."""
 
     error: BaseException | None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class RunEnded(Event):
     """The last event of a run: cleanup has drained."""
 
@@ -74,14 +87,14 @@ class RunEnded(Event):
     """Why it ended, or else its first failed release; `None` for a clean success."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class NodeEvent(Event):
     """Something that happened to one node."""
 
     node: str
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class CacheHit(NodeEvent):
     """A stored result takes the place of a call, so no attempt follows."""
 
@@ -89,7 +102,7 @@ class CacheHit(NodeEvent):
     """How long the call took that made the result."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class CacheMissed(NodeEvent):
     """No stored result can be used, so attempts follow.
 
@@ -101,7 +114,7 @@ class CacheMissed(NodeEvent):
     replaces_hit: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AttemptQueued(NodeEvent):
     """The call must first pass its `concurrency` or `rate` limit."""
 
@@ -109,7 +122,7 @@ class AttemptQueued(NodeEvent):
     """What for, in words, if it is not the node's own limit."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AttemptStarted(NodeEvent):
     """A call of the node began. For a `Parallelizable` node it lasts until its last item ends."""
 
@@ -117,7 +130,7 @@ class AttemptStarted(NodeEvent):
     """Counts from 1."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AttemptEnded(NodeEvent):
     """A call of the node ended. After `retrying`, the backoff begins."""
 
@@ -126,7 +139,7 @@ class AttemptEnded(NodeEvent):
     error: BaseException | None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Reused(NodeEvent):
     """A workspace had kept the node's result, so it was not called."""
 
@@ -134,7 +147,7 @@ class Reused(NodeEvent):
     """The type of the value, if it is a resource that is still held."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Acquired(NodeEvent):
     """An acquisition ended, well or not, and its resource is held until `ReleaseStarted`."""
 
@@ -143,7 +156,7 @@ class Acquired(NodeEvent):
     is_valid: bool
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ReleaseStarted(NodeEvent):
     """An attempt to release the resource began."""
 
@@ -152,7 +165,7 @@ class ReleaseStarted(NodeEvent):
     """The acquisition's `error`."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ReleaseEnded(NodeEvent):
     """An attempt to release the resource ended. The outcome is never `cancelled`."""
 
@@ -171,7 +184,7 @@ class ReleaseEnded(NodeEvent):
         return self.outcome == "succeeded" and self.reason is None and self.was_acquired
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ItemStarted(NodeEvent):
     """The `Parallelizable` node yielded an item. The last of `item` is its position."""
 
@@ -179,7 +192,7 @@ class ItemStarted(NodeEvent):
     """How long the node took to yield it."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ItemEnded(NodeEvent):
     """The item's nodes have ended and its resources are released."""
 
@@ -188,7 +201,7 @@ class ItemEnded(NodeEvent):
     """Whether a collector takes that error in place of a value, so that the run goes on."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SourceEnded(NodeEvent):
     """The `Parallelizable` node will yield no more items. Some may still be in flight."""
 

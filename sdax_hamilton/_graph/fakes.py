@@ -26,7 +26,7 @@ def with_fakes(graph: Graph, values: Mapping[str, object]) -> Graph:
     for name in _made_from_any(values, nodes):
         nodes[name] = replace(nodes[name], caching=None)
     config = {key: value for key, value in graph.config.items() if key not in values}
-    return replace(graph, nodes=nodes, config=config)
+    return graph._replace(nodes=nodes, config=config)
 
 
 def _fake(name: str, value: object, graph: Graph) -> Node:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sdax_hamilton._graph.model import Need, Node
 from sdax_hamilton._graph.order import Cycle, dependency_order
@@ -14,8 +14,7 @@ Nesting = tuple[str, ...]
 """The `Parallelizable` nodes that a value is made for each item of, outermost first."""
 
 
-@dataclass(frozen=True, slots=True)
-class Level:
+class Level(NamedTuple):
     """What runs together: the whole plan, or one item of a fan-out."""
 
     units: Mapping[str, "Node | FanOut"]
@@ -26,8 +25,7 @@ class Level:
     release: ReleaseOrder
 
 
-@dataclass(frozen=True, slots=True)
-class FanOut:
+class FanOut(NamedTuple):
     """A `Parallelizable` node, with all that runs for each of its items."""
 
     source: Node

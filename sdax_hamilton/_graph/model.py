@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sdax_hamilton._policy import NO_POLICY, Caching, Policy
 
@@ -27,8 +27,7 @@ class Need:
     """Those of the function that it feeds, unless that is just the one named `source`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Cleanup:
+class Cleanup(NamedTuple):
     """How a resource is released."""
 
     shutdown: Function | None
@@ -93,8 +92,7 @@ class Node:
     """What Hamilton's decorators made, if it had any. Hooks are shown its tags and types."""
 
 
-@dataclass(frozen=True, slots=True)
-class Graph:
+class Graph(NamedTuple):
     """Every node, by name. A name that is needed but is no node is a config key or an input."""
 
     nodes: Mapping[str, Node]

@@ -16,7 +16,7 @@ Consumers = list[tuple[str, Any]]
 """Pairs of a node's name and an annotation that it declares for some value."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Selection:
     """Every name that a node here needs is in exactly one of `nodes`, `inputs`, `defaulted`,
     `config`, `overrides` and `borrowed`."""

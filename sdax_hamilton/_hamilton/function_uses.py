@@ -32,7 +32,7 @@ class Member(NamedTuple):
         )
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class FunctionUse:
     """One use of a function: at the top, in one mount of a subdag, or as one pipe step."""
 
@@ -46,7 +46,7 @@ class FunctionUse:
         return bool(self.shutdowns) or self.kind in CONTEXTS
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Build:
     """What the functions of one Driver, or of one subdag in it, are turned into nodes with."""
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from sdax_hamilton._types import misfit
 from sdax_hamilton._types.hints import identity
 from sdax_hamilton._types.leaves import Shape
 from sdax_hamilton._types.parser import parse
@@ -25,10 +24,14 @@ class Check:
 
     def explain(self, value: object) -> str:
         """A clause about a misfit, with types and keys but no values, and no full stop."""
+        from sdax_hamilton._types import misfit
+
         return misfit.explain(self.hint, self.shape, value)
 
     def way_out(self, value: object, otherwise: str) -> str:
         """A sentence. A coroutine or a generator has its own, as a looser check is no fix."""
+        from sdax_hamilton._types import misfit
+
         return misfit.unfinished_work(self.hint, self.shape, value) or otherwise
 
 

@@ -9,10 +9,9 @@ import reprlib
 import sys
 from collections import UserString, abc, deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from operator import contains, itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sdax_hamilton._types.leaves import ANYTHING, Column, Instance, Shape
 from sdax_hamilton._wording import counted, listing
@@ -23,16 +22,14 @@ if TYPE_CHECKING:
 BUILT_INS = frozenset({list, tuple, set, frozenset, dict, deque})
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+class Slot(NamedTuple):
     """What a place in a container must hold."""
 
     hint: Any
     shape: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(NamedTuple):
     """Some places in a container: its keys, say, or one field."""
 
     slot: Slot

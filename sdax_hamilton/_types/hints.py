@@ -1,6 +1,8 @@
 """Reads annotations: sees through wrappers, aliases, unions and forward references."""
 
 import dataclasses
+import functools
+import importlib
 import operator
 import sys
 import types
@@ -8,23 +10,23 @@ import typing
 from collections.abc import Hashable, Iterator
 from typing import Any, ForwardRef, TypeVar, get_args, get_origin
 
-import typing_extensions
-
-
-def _spellings(*names: str) -> tuple[Any, ...]:
-    modules = (typing, typing_extensions)
-    return tuple(vars(module)[name] for module in modules for name in names if name in vars(module))
-
-
-ALIASES = _spellings("TypeAliasType")
-LITERALS = _spellings("Literal")
 UNIONS = (typing.Union, types.UnionType)
-UNPACKS = _spellings("Unpack")
-_BOTTOMS = _spellings("Never", "NoReturn")
-_GUARDS = _spellings("TypeGuard", "TypeIs")
-_QUALIFIERS = _spellings("Annotated", "ClassVar", "Final", "NotRequired", "ReadOnly", "Required")
+_QUALIFIERS = ("Annotated", "ClassVar", "Final", "NotRequired", "ReadOnly", "Required")
 # An alias such as `type A[T] = list[A[tuple[T, T]]]` never stops growing.
 _LONGEST_ARGUMENTS = 1_000
+
+
+def spellings(*names: str) -> tuple[Any, ...]:
+    """These names of `typing`, and of `typing_extensions` if anyone has imported it to use them."""
+    return _spellings(names, "typing_extensions" in sys.modules)
+
+
+@functools.cache
+def _spellings(names: tuple[str, ...], with_extensions: bool) -> tuple[Any, ...]:
+    modules = (
+        [typing, importlib.import_module("typing_extensions")] if with_extensions else [typing]
+    )
+    return tuple(vars(module)[name] for module in modules for name in names if name in vars(module))
 
 
 def identity(hint: Any) -> Hashable:
@@ -45,7 +47,7 @@ def origin_of(hint: Any) -> Any:
 def unwrap(hint: Any) -> Any:
     """The hint without `Annotated`, `Final` and the like, and without an alias at the top."""
     aliases = []
-    while isinstance(alias := origin_of(hint := unqualified(hint)), ALIASES):
+    while isinstance(alias := origin_of(hint := unqualified(hint)), spellings("TypeAliasType")):
         if alias in aliases:
             return Any
         aliases.append(alias)
@@ -55,7 +57,7 @@ def unwrap(hint: Any) -> Any:
 
 def unqualified(hint: Any) -> Any:
     """The hint without `Annotated`, `Final` and the like."""
-    while get_origin(hint) in _QUALIFIERS:
+    while get_origin(hint) in spellings(*_QUALIFIERS):
         hint = get_args(hint)[0]
     return hint.type if isinstance(hint, dataclasses.InitVar) else hint
 
@@ -87,7 +89,7 @@ def alternatives(
             yield from alternatives(member, owner, within)
     elif isinstance(hint, str | ForwardRef):
         yield from alternatives(resolved(hint, owner), owner or hint, (*within, name))
-    elif isinstance(origin, ALIASES):
+    elif isinstance(origin, spellings("TypeAliasType")):
         yield from alternatives(_aliased(hint), hint, (*within, name))
     elif isinstance(hint, TypeVar):
         for member in _limits(hint):
@@ -98,9 +100,9 @@ def alternatives(
         yield type(None), owner
     elif hint is typing.LiteralString:
         yield str, owner
-    elif get_origin(hint) in _GUARDS:
+    elif get_origin(hint) in spellings("TypeGuard", "TypeIs"):
         yield bool, owner
-    elif not any(hint is bottom for bottom in _BOTTOMS):
+    elif not any(hint is bottom for bottom in spellings("Never", "NoReturn")):
         yield hint, owner
 
 
@@ -187,8 +189,9 @@ def _limits(variable: Any) -> tuple[Any, ...]:
 def declared_classes(hint: Any) -> list[type]:
     """The classes that the hint's values may have, but for `None`. The unknown is `object`."""
     origins = [hint] if type(hint) is type else [origin_of(each) for each, _ in alternatives(hint)]
+    literals = spellings("Literal")
     return [
         origin if isinstance(origin, type) and origin is not Any else object
         for origin in origins
-        if origin is not type(None) and not any(origin is literal for literal in LITERALS)
+        if origin is not type(None) and not any(origin is literal for literal in literals)
     ]

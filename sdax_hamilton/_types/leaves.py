@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Collection, Iterable
 from operator import countOf
 from typing import TYPE_CHECKING, Any
@@ -15,16 +14,6 @@ if TYPE_CHECKING:
 Column = Collection[Any]
 
 _ALSO_FIT: dict[type, tuple[type, ...]] = {float: (int,), complex: (float, int)}
-# By name, so that NumPy need not be imported.
-_NUMPY_SCALARS: dict[str, type] = {
-    "bool": bool,
-    "bool_": bool,
-    "integer": int,
-    "floating": float,
-    "complexfloating": complex,
-    "datetime64": datetime.datetime,
-    "timedelta64": datetime.timedelta,
-}
 
 
 class Shape:
@@ -147,11 +136,21 @@ class Subclass(Shape):
 
 def _stands_for(cls: type) -> type:
     """The Python class that a NumPy scalar stands for; any other class itself."""
-    if cls.__module__ == "numpy":
-        for base in cls.__mro__:
-            if base.__name__ in _NUMPY_SCALARS:
-                return _NUMPY_SCALARS[base.__name__]
-    return cls
+    if cls.__module__ != "numpy":
+        return cls
+    import datetime
+
+    # By name, so that NumPy need not be imported.
+    scalars: dict[str, type] = {
+        "bool": bool,
+        "bool_": bool,
+        "integer": int,
+        "floating": float,
+        "complexfloating": complex,
+        "datetime64": datetime.datetime,
+        "timedelta64": datetime.timedelta,
+    }
+    return next((scalars[base.__name__] for base in cls.__mro__ if base.__name__ in scalars), cls)
 
 
 def _defines(cls: type, name: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any, ForwardRef, get_args, get_origin
 
-from sdax_hamilton._types.hints import LITERALS, UNIONS, UNPACKS, unqualified
+from sdax_hamilton._types.hints import UNIONS, spellings, unqualified
 
 _MOST_ARGUMENTS = 12
 
@@ -18,9 +18,9 @@ def type_name(hint: Any) -> str:
         return _plain_name(hint)
     if origin in UNIONS:
         return _joined(map(type_name, arguments), " | ")
-    if origin in LITERALS:
+    if origin in spellings("Literal"):
         return f"Literal[{_joined(map(_literal_name, arguments))}]"
-    if origin in UNPACKS:
+    if origin in spellings("Unpack"):
         return f"*{type_name(arguments[0])}"
     name = "*" * (getattr(hint, "__unpacked__", False) is True) + _plain_name(origin)
     if name == "ndarray" and len(arguments) == 2 and get_args(arguments[1]):

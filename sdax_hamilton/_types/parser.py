@@ -3,18 +3,10 @@
 import collections
 import types
 import typing
+from abc import ABCMeta
 from collections import abc
 from collections.abc import Hashable, Iterator
-from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
-
-from typing_extensions import (
-    Format,
-    ReadOnly,
-    get_annotations,
-    get_protocol_members,
-    is_protocol,
-    is_typeddict,
-)
+from typing import Any, NotRequired, Required, get_args, get_origin
 
 from sdax_hamilton._types import hints
 from sdax_hamilton._types.containers import Container, Items, Pairs, Positions, Record, Slot
@@ -53,14 +45,14 @@ class _Parser:
 
     def _shapes(self, hint: Any, owner: Any) -> Iterator[Shape]:
         cls, arguments = hints.origin_of(hint), get_args(hint)
-        if get_origin(hint) in hints.LITERALS:
+        if get_origin(hint) in hints.spellings("Literal"):
             yield OneOf(arguments)
         elif not isinstance(cls, type) or cls is Any or cls is object:
             yield ANYTHING
         elif cls in _FILES:
             yield from (Attributes(frozenset({name})) for name in ("read", "write"))
-        elif is_protocol(cls):
-            yield Attributes(get_protocol_members(cls))
+        elif (members := _protocol_members(cls)) is not None:
+            yield Attributes(members)
         elif cls is type and arguments:
             yield _subclass(self.slot(arguments[0], owner).shape)
         elif (empty := _empty_container(hint)) is not None:
@@ -114,7 +106,7 @@ class _Parser:
 
 def _empty_container(hint: Any) -> Container | None:
     cls, arguments = hints.origin_of(hint), get_args(hint)
-    if is_typeddict(cls):
+    if _is_typed_dict(cls):
         return Record(dict)
     if cls is tuple and hasattr(hint, "__args__"):
         return Items(cls) if arguments[1:] == (...,) else Positions(cls)
@@ -152,7 +144,7 @@ def _spread(arguments: tuple[Any, ...]) -> Iterator[tuple[Any, bool]]:
         yield arguments[0], True
         return
     for argument in arguments:
-        if get_origin(argument) in hints.UNPACKS:
+        if get_origin(argument) in hints.spellings("Unpack"):
             inner = hints.unwrap(get_args(argument)[0])
             yield from _spread(get_args(inner) if get_origin(inner) is tuple else (Any, ...))
         elif getattr(argument, "__unpacked__", False) is True:
@@ -162,21 +154,47 @@ def _spread(arguments: tuple[Any, ...]) -> Iterator[tuple[Any, bool]]:
 
 
 def _fields(cls: type, hint: Any) -> dict[str, Any]:
-    written = get_annotations(cls, format=Format.FORWARDREF)
+    written = _annotations(cls)
     fields = {
         name: hints.specialised(hints.resolved(field, cls), hint) for name, field in written.items()
     }
     for base in getattr(cls, "__orig_bases__", ()):
-        if is_typeddict(get_origin(base)):  # A generic base has arguments of its own.
+        if _is_typed_dict(get_origin(base)):  # A generic base has arguments of its own.
             fields |= _fields(get_origin(base), hints.specialised(base, hint))
     return fields
 
 
 def _is_required(cls: Any, key: str, field: Any) -> bool:
     # With postponed annotations, the class itself overlooks `Required` and `NotRequired`.
-    while get_origin(field) in (Annotated, ReadOnly):
+    while get_origin(field) in hints.spellings("Annotated", "ReadOnly"):
         field = get_args(field)[0]
     if get_origin(field) in (Required, NotRequired):
         return get_origin(field) is Required
-    unresolved = str(get_annotations(cls, format=Format.FORWARDREF)[key]) if field is Any else ""
+    unresolved = str(_annotations(cls)[key]) if field is Any else ""
     return key in cls.__required_keys__ and "NotRequired[" not in unresolved
+
+
+# Most annotations need nothing from `typing_extensions`, which is slow to import. Protocols and
+# typed dicts can be ruled out without it, as they have metaclasses of their own.
+
+
+def _protocol_members(cls: type) -> frozenset[str] | None:
+    if type(cls) in (type, ABCMeta):
+        return None
+    from typing_extensions import get_protocol_members, is_protocol
+
+    return get_protocol_members(cls) if is_protocol(cls) else None
+
+
+def _is_typed_dict(cls: Any) -> bool:
+    if type(cls) in (type, ABCMeta):
+        return False
+    from typing_extensions import is_typeddict
+
+    return is_typeddict(cls)
+
+
+def _annotations(cls: type) -> dict[str, Any]:
+    from typing_extensions import Format, get_annotations
+
+    return get_annotations(cls, format=Format.FORWARDREF)

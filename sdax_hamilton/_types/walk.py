@@ -19,7 +19,7 @@ from sdax_hamilton._types.leaves import Column, Shape
 _FEW_ITEMS = 16
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Claim:
     """That a value passes one of some tests."""
 
