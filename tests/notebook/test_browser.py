@@ -290,6 +290,14 @@ def test_every_button_and_tab(lab):
         expect(scope.get_by_role("button", name="Close")).to_have_count(0)
         expect(row(scope, "pool")).to_contain_text("released")
 
+        expect(notebook.run(OPEN).get_by_role("button", name="Close")).to_be_enabled()
+        notebook.command("notebook:restart-kernel")
+        notebook.page.locator(".jp-Dialog .jp-mod-accept").click()
+        expect(scope).to_contain_text("No longer live: the kernel has gone")
+        for label in "Step", "Close", "Abort":
+            expect(scope.get_by_role("button", name=label)).to_be_disabled()
+        notebook.wait_for_kernel()
+
 
 def test_a_large_graph_is_searched_zoomed_folded_and_focused_in_notebook_7(lab):
     opening = "scope = await large.open(inputs={'n0': 0})"
@@ -372,6 +380,7 @@ def test_a_scope_saved_open_keeps_no_secret_and_says_that_it_is_not_live(lab):
 
         psutil.Process(int(notebook.cell("getpid").locator(".jp-OutputArea").inner_text())).kill()
         expect(scope).to_contain_text(re.compile(r"No longer live.*as of \d\d:\d\d"))
+        expect(scope.get_by_role("button", name="Close").first).to_be_disabled()
         notebook.page.reload()
 
         for outputs in scope, listed:

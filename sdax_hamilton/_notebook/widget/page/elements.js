@@ -52,7 +52,7 @@ export class Buttons {
       if (shown.textContent !== label) shown.textContent = label;
       shown.title = tip;
       shown.ariaBusy = this.kernel.awaited === ask;
-      shown.ariaDisabled = !(enabled && this.kernel.isListening);
+      shown.ariaDisabled = !(enabled && this.kernel.canTake(ask));
     });
   }
 

@@ -114,18 +114,16 @@ export function render({ model, el }) {
     "change:heading": () => explorer.showControls(),
     "change:heard": () => explorer.kernel.noteNews(),
     "change:as_of": () => explorer.kernel.noteNews(),
+    comm_live_update: () => explorer.kernel.noteCutOff(),
     "msg:custom": (details) => explorer.showDetails(details),
   };
   for (const [event, handler] of Object.entries(handlers)) model.on(event, handler);
-  const watcher = new MutationObserver(() => explorer.showControls());
-  watcher.observe(el, { attributeFilter: ["class"] });
   explorer.showScene();
   explorer.showPage();
   explorer.kernel.press("hello");
   explorer.kernel.noteNews();
   return () => {
     for (const [event, handler] of Object.entries(handlers)) model.off(event, handler);
-    watcher.disconnect();
     explorer.graph.stage.watcher.disconnect();
   };
 }

@@ -59,7 +59,7 @@ export class Graph {
   }
 
   #fold(id) {
-    if (!this.kernel.isListening) return;
+    if (!this.kernel.canTake("fold")) return;
     this.#folded = this.stage.scene.items.find((item) => item.id === id).title;
     this.kernel.press("fold", { frame: id });
   }

@@ -3,6 +3,8 @@
 const PATIENCE_MS = 700;
 /** While a run is live, the kernel sends the time every three seconds or so. */
 const SILENCE_MS = 8000;
+/** A silent kernel may only be stuck, and then these are worth sending all the same. */
+const STOPS = new Set(["abort", "give up"]);
 
 export class Kernel {
   /** What was last pressed, until the kernel has answered it. */
@@ -14,6 +16,7 @@ export class Kernel {
   #pressed = 0;
   #isSlow = false;
   #isSilent = false;
+  #wasCutOff = false;
   #slowTimer = 0;
   #silenceTimer = 0;
 
@@ -23,13 +26,14 @@ export class Kernel {
     this.onChange = onChange;
   }
 
-  /** ipywidgets puts this class on a view whose kernel was restarted, but not if it crashed. */
+  /** ipywidgets puts this class on a view that it draws from saved state, with no kernel. */
   get isGone() {
-    return this.host.classList.contains("jupyter-widgets-disconnected");
+    return this.#wasCutOff || this.host.classList.contains("jupyter-widgets-disconnected");
   }
 
-  get isListening() {
-    return !this.isGone && this.awaited === null;
+  /** Whether a button that asks for this can work now. */
+  canTake(ask) {
+    return !this.isGone && this.awaited === null && (!this.#isSilent || STOPS.has(ask));
   }
 
   get isOutOfDate() {
@@ -66,6 +70,15 @@ export class Kernel {
     this.onChange();
   }
 
+  /**
+   * The kernel is being restarted; a crash gives no such sign. ipywidgets would put its class on
+   * the view now too, but anywidget has removed the view's listeners.
+   */
+  noteCutOff() {
+    this.#wasCutOff = true;
+    this.onChange();
+  }
+
   /** Something has come from the kernel. */
   noteNews() {
     if (this.model.get("heard")[this.#page] >= this.#pressed) {
@@ -73,6 +86,7 @@ export class Kernel {
       this.#isSlow = false;
     }
     this.#isSilent = false;
+    this.#wasCutOff = false;
     clearTimeout(this.#silenceTimer);
     this.#silenceTimer = setTimeout(() => {
       this.#isSilent = this.model.get("is_live");
