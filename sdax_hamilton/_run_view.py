@@ -58,6 +58,11 @@ class RunView:
         return self.mode == "block" or self._run.block is not None
 
     @property
+    def leaves_resources_held(self) -> bool:
+        """Whether they outlast its nodes: in a block, a scope or a workspace."""
+        return self.mode != "execute" or self._run.heir is not None
+
+    @property
     def block_task(self) -> "asyncio.Task[Any] | None":
         """The task whose `async with` block is using the resources."""
         block = self._run.block

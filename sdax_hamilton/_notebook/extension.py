@@ -7,14 +7,7 @@ from typing import Any
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
 from sdax_hamilton import _run_view
-from sdax_hamilton._notebook.kernel import (
-    aborts,
-    cells,
-    ipykernel_internals,
-    kernel_exit,
-    scope_names,
-    uncaught,
-)
+from sdax_hamilton._notebook.kernel import aborts, cells, kernel_exit, scope_names, uncaught
 from sdax_hamilton._notebook.magics.commands import DataflowMagics
 from sdax_hamilton._notebook.magics.dataflow_module import explain_name_error
 from sdax_hamilton._notebook.widget.cell_displays import CellDisplays, Display
@@ -46,7 +39,6 @@ def load(shell: Any) -> None:
     _loaded.callback(uncaught.remember_every_failure())
     _loaded.callback(_run_view.on_failure(partial(_explain_name_errors, shell)))
     _loaded.callback(aborts.abort_before_reruns(shell, painter.paint))
-    _loaded.callback(ipykernel_internals.acknowledge_widget_changes(shell, follower.is_in_a_cell))
     if hasattr(shell, "kernel"):
         formatter = shell.display_formatter.ipython_display_formatter
         formatter.for_type_by_name(*_DRAWING, partial(_show_drawing, painter))
@@ -91,9 +83,6 @@ class _CellFollower:
         self._painter = painter
         self._displays: dict[cells.Cell, CellDisplays | None] = {cells.Cell(None): None}
 
-    def is_in_a_cell(self) -> bool:
-        return bool(self._displays)
-
     def begin_cell(self, info: ExecutionInfo) -> None:
         outer = cells.current()
         if outer is None or outer.info is None:
@@ -131,9 +120,11 @@ class _CellFollower:
     ) -> None:
         """Their cell may have been deleted, split or merged, which no kernel hears of."""
         warning = scope_names.rivalry(rivals)
-        run.remark(f"{warning} `%scopes` can abort what is still open.")
-        untold = [other for other, _ in rivals if other.number not in cell.told_of]
-        if run.mode == "execute" or not untold:
+        run.remark(f"{warning} %scopes can abort what is still open.")
+        # A workspace that holds its own copy was told when it acquired that.
+        clashing = (other for other, names in rivals if not set(names).issubset(run.held))
+        untold = [other for other in clashing if other.number not in cell.told_of]
+        if not (untold and run.leaves_resources_held):
             return
         cell.told_of.update(other.number for other in untold)
         if self._has_widgets:

@@ -158,3 +158,20 @@ def test_an_older_list_and_a_saved_table_say_that_they_are_not_live(kernel):
     assert older.is_static
     for saved in older.html, table.html:
         assert re.search(r"as of \d+ \w+ \d\d:\d\d:\d\d, not live", saved)
+
+
+def test_a_workspace_is_told_at_once_of_a_copy_that_holds_what_it_acquires(kernel):
+    kernel.run("""
+        def size(pool: list) -> int: return len(pool)
+        old = Driver(pool, close_pool).workspace()
+        await old.execute(["pool"])
+    """)
+    kernel.run("ws = Driver(pool, close_pool, size).workspace()")
+
+    cell = kernel.run("_ = await ws.execute(['pool'])")
+
+    assert re.search(r"same resources: 'pool' \(old, from In \[\d+\]", cell.text)
+    assert kernel.run("_ = await ws.execute(['size'])").outputs == []
+    kernel.click(cell, "Abort")
+    kernel.until(lambda: cell.is_static)
+    assert kernel.value("(old.closed, ws.closed, LOG)") == (True, False, ABORTED[1:])

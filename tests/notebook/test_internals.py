@@ -32,12 +32,6 @@ def test_showtraceback_takes_the_lines_to_show():
     assert list(parameters) == ["self", "etype", "evalue", "stb"]
 
 
-@pytest.mark.skipif(ipykernel.version_info < (7, 4), reason="It handles one message at a time.")
-def test_ipykernel_marks_the_messages_that_it_handles_during_a_cell():
-    assert "concurrent" in inspect.signature(Kernel.dispatch_shell).parameters
-    assert {"session", "iopub_socket"} <= set(Kernel.class_trait_names())
-
-
 def test_the_compiler_knows_the_number_of_each_cell():
     compiler = CachingCompiler()
 

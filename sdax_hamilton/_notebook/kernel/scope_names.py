@@ -48,7 +48,7 @@ def whereabouts(run: RunView, names: Collection[str]) -> str:
 def line(status: str, outputs: Iterable[str], held: Collection[str], where: str) -> str:
     """A line of `%scopes`, as text."""
     holding = f", holding {listing(held)}" if held else ""
-    return one_line(f"{status}: {listing(outputs) or 'nothing yet'}{holding} ({where})", 400)
+    return one_line(f"{status}: {listing(outputs) or 'no resource'}{holding} ({where})", 400)
 
 
 def rivalry(rivals: Sequence[tuple[RunView, list[str]]]) -> str:
