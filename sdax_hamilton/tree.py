@@ -14,7 +14,8 @@ from sdax_hamilton.errors import Failure, Report, report_of
 class FailureTree:
     """The failures of a run by phase, node and attempt, and what was and was not released.
 
-    `str()` gives text, and a notebook gets collapsible HTML. Neither shows a value.
+    `str()` gives text for a log. A prompt gets text that also says what to type for more, and a
+    notebook collapsible HTML. None of them shows a value.
     """
 
     def __init__(self, report: Report) -> None:
@@ -31,10 +32,10 @@ class FailureTree:
         return self._report.results
 
     def __repr__(self) -> str:
-        return report_text(self._report)
+        return report_text(self._report, is_log=False)
 
     def __str__(self) -> str:
-        return for_any_stream(repr(self))
+        return for_any_stream(report_text(self._report, is_log=True))
 
     def _repr_html_(self) -> str:
         return exportable(report_html(self._report), repr(self))

@@ -11,7 +11,7 @@ from sdax_hamilton._plain_text import describe, one_line
 from sdax_hamilton._render import tracebacks
 from sdax_hamilton._render.attempts import failed_items
 from sdax_hamilton._render.outline import Branch, Line, Piece, as_html, as_text, line_html
-from sdax_hamilton._render.shell_terms import hint
+from sdax_hamilton._render.shell_terms import Askable, hint
 from sdax_hamilton._render.style import AMBER, FAINT, RED, Colour, div, panel
 from sdax_hamilton._wording import counted, first_few, position
 from sdax_hamilton.acquisition import NoValidValue, NoValue
@@ -20,6 +20,8 @@ from sdax_hamilton.errors import Failure, Holding, Phase, Report, report_of
 _MOST_IN_FULL = 8
 """Distinct failures of one phase. The rest get a line each."""
 _MOST_LINES = 1_000
+_MOST_LOGGED = 5
+"""Of such lines, where they cannot be folded."""
 _MOST_ATTEMPTS = 5
 _MOST_NAMES = 12
 _PHASES = {"run": "Run", "body": "Body", "cleanup": "Cleanup"}
@@ -33,14 +35,14 @@ _FATES: dict[str, Line] = {
 }
 
 
-def report_text(report: Report) -> str:
-    """For a terminal or a log."""
-    return as_text([Branch(_summary(report)), *_Outline(report).branches()])
+def report_text(report: Report, *, is_log: bool) -> str:
+    """At a prompt it says what to type for more. Whoever reads a log has nothing left to ask."""
+    return as_text([Branch(_summary(report)), *_Outline(report, is_log=is_log).branches()])
 
 
 def report_html(report: Report) -> Markup:
     """For a notebook."""
-    return _framed(RED, _summary(report), _Outline(report).branches())
+    return _framed(RED, _summary(report), _Outline(report, is_log=False).branches())
 
 
 def failures_html(history: History, report: Report | None) -> Markup:
@@ -90,8 +92,9 @@ def _summary(report: Report) -> Line:
 
 
 class _Outline:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, *, is_log: bool) -> None:
         self._report = report
+        self._is_log = is_log
         self._failures = report.failures
         self._ids = {id(failure.exception) for failure in report.failures}
 
@@ -110,13 +113,13 @@ class _Outline:
             Branch([("strong", "! "), ("plain", one_line(each, 600))])
             for each in self._report.remarks
         ]
-        return phases + remarks + _resource_states(self._report.holdings) + _results(self._report)
+        return phases + remarks + _resource_states(self._report.holdings) + self._results()
 
     def _phase(self, groups: list[list[int]]) -> list[Branch]:
         branches = [self._alike_failures(group) for group in groups[:_MOST_IN_FULL]]
         rest = [index for group in groups[_MOST_IN_FULL:] for index in group]
         if rest:
-            branches.append(self._list(f"{counted(len(rest), 'more failure')}, in ", rest))
+            branches.append(self._list(f"{counted(len(rest), 'more failure')}", rest))
         return branches
 
     def _alike_failures(self, indices: list[int]) -> Branch:
@@ -131,17 +134,18 @@ class _Outline:
             ("plain", f", {counted(len(indices), 'item')}"),
         ]
         items = _some(position(self._failures[index].item) for index in indices)
-        return Branch(title, [branch, self._list(f"items {items}, in ", indices)], node=first.node)
+        return Branch(title, [branch, self._list(f"items {items}", indices)], node=first.node)
 
     def _list(self, words: str, indices: list[int]) -> Branch:
-        lines = []
-        for index in indices[:_MOST_LINES]:
+        lines, most = [], _MOST_LOGGED if self._is_log else _MOST_LINES
+        for index in indices[:most]:
             failure = self._failures[index]
             what = f"{describe(failure.exception)}  "
             lines.append(Branch([*_subject(failure), ("plain", what), ("faint", f"[{index}]")]))
-        if len(indices) > _MOST_LINES:
-            lines.append(Branch([("faint", f"and {len(indices) - _MOST_LINES:,} more")]))
-        return Branch([("faint", words), ("code", hint(self._report, "list"))], lines, "on request")
+        if len(indices) > most:
+            lines.append(Branch([("faint", f"and {len(indices) - most:,} more")]))
+        title: Line = [("faint", words), *self._hint(", in ", "list")]
+        return Branch(title, lines, "open" if self._is_log else "on request")
 
     def _failure(self, index: int) -> Branch:
         failure = self._failures[index]
@@ -158,7 +162,7 @@ class _Outline:
             title += [("plain", "  "), ("alarm", "root cause")]
         body += self._attempts(failure)
         if failure.inputs and failure.phase == "run":
-            body += _inputs(self._report, failure, index)
+            body.append(self._inputs(failure, index))
         return Branch(title, body, node=failure.node)
 
     def _attempts(self, failure: Failure) -> list[Branch]:
@@ -174,6 +178,21 @@ class _Outline:
         if (hidden := len(failure.earlier) - _MOST_ATTEMPTS) > 0:
             branches.append(Branch([("faint", f"and {counted(hidden, 'more earlier attempt')}")]))
         return branches
+
+    def _inputs(self, failure: Failure, index: int) -> Branch:
+        typed = (f"{name}: {type(value).__name__}" for name, value in failure.inputs.items())
+        where = self._hint(" are in ", "inputs", index)
+        return Branch([("faint", "inputs "), ("code", f"({_some(typed)})"), *where])
+
+    def _results(self) -> list[Branch]:
+        if not self._report.results:
+            return []
+        branch = _names([("good", "✓ "), ("strong", "Finished: ")], list(self._report.results))
+        branch.title += self._hint(", in ", "results")
+        return [branch]
+
+    def _hint(self, words: str, part: Askable, index: int = 0) -> Line:
+        return [] if self._is_log else [("faint", words), ("code", hint(self._report, part, index))]
 
 
 def _is_unplaced(failure: Failure) -> bool:
@@ -193,17 +212,6 @@ def _subject(failure: Failure) -> Line:
     return [*line, ("plain", " raised ")]
 
 
-def _inputs(report: Report, failure: Failure, index: int) -> list[Branch]:
-    typed = (f"{name}: {type(value).__name__}" for name, value in failure.inputs.items())
-    line: Line = [
-        ("faint", "inputs "),
-        ("code", f"({_some(typed)})"),
-        ("faint", " are in "),
-        ("code", hint(report, "inputs", index)),
-    ]
-    return [Branch(line)]
-
-
 def _resource_states(holdings: Sequence[Holding]) -> list[Branch]:
     names: dict[str, list[str]] = {fate: [] for fate in _FATES}
     for holding in holdings:
@@ -217,14 +225,6 @@ def _resource_states(holdings: Sequence[Holding]) -> list[Branch]:
     if any(holding.state == "releasing" for holding in holdings):
         branches["held"].title.append(("faint", " (cleanup had not ended when this was made)"))
     return list(branches.values())
-
-
-def _results(report: Report) -> list[Branch]:
-    if not report.results:
-        return []
-    branch = _names([("good", "✓ "), ("strong", "Finished: ")], list(report.results))
-    branch.title += [("faint", ", in "), ("code", hint(report, "results"))]
-    return [branch]
 
 
 def _names(heading: Line, names: list[str]) -> Branch:

@@ -9,6 +9,8 @@ from typing import Literal
 
 from sdax_hamilton.errors import Report
 
+Askable = Literal["list", "results", "inputs"]
+
 cell_number: Callable[[str], int | None] = dict[str, int]().get
 """The execution count of the cell whose code has this file name, if it is a cell's."""
 is_last_failure: Callable[[Report], bool] | None = None
@@ -34,7 +36,7 @@ def line_of(file: str, line: int) -> str:
     return f"{path.rpartition('/')[2]}:{line}"
 
 
-def hint(report: Report, part: Literal["list", "results", "inputs"], index: int = 0) -> str:
+def hint(report: Report, part: Askable, index: int = 0) -> str:
     """What gives that part of the report. A cell has no `e` to pass to `failure_tree`."""
     if is_last_failure and is_last_failure(report):
         return f"%failures inputs {index}" if part == "inputs" else f"%failures {part}"

@@ -215,3 +215,22 @@ async def test_it_prints_on_a_stream_that_is_not_utf_8(encoding):
 
     assert b"no sales" in stream.buffer.getvalue()
     assert rb"no \u58f2\u4e0a" in stream.buffer.getvalue()
+
+
+async def test_text_for_a_log_sends_nobody_to_an_exception_that_has_gone():
+    flow = build("""
+        from hamilton.htypes import Collect, Parallelizable
+        def count() -> int: return 7
+        def number(count: int) -> Parallelizable[int]: yield from range(count)
+        def page(number: int) -> int: raise KeyError(f"page {number}")
+        def pages(page: Collect[int]) -> int: return 0
+    """)
+    plan = Driver(flow).prepare(["count", "pages"], keep_going=True)
+    tree = failure_tree(await raised_by(plan.execute()))
+    lines = [line.strip() for line in str(tree).splitlines()]
+
+    assert repr(tree).count("failure_tree(e)") == 3
+    assert "failure_tree" not in str(tree)
+    assert {"inputs (number: int)", "and 2 more"} <= set(lines)
+    assert lines[-1].endswith("Finished: count")
+    assert "`page` item 4 raised KeyError: 'page 4'  [4]" in lines
