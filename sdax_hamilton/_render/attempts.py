@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from sdax_hamilton._history import Attempt, FailedItem, History, Timed
+from sdax_hamilton._history import FailedItem, History, Timed, Track
 from sdax_hamilton._plain_text import elided
 from sdax_hamilton._render import style
 from sdax_hamilton._render.outline import Branch, Line, as_html
@@ -49,14 +49,17 @@ def figures(history: History, name: str, now: float) -> Figures:
     )
 
 
-def troubles(history: History, name: str) -> list[Branch]:
-    """The node's failed attempts and releases; for a source, its slowest and its failed items."""
+def troubles(history: History, name: str, *, is_alone: bool) -> list[Branch]:
+    """The node's failed attempts and releases; for a source, its slowest and its failed items.
+
+    Unless it `is_alone`, a source leaves the errors of its items to the nodes that raised them.
+    """
     subject: Line = [("name", elided(history.selection.nodes[name].label))]
     node, resource = history.nodes[name], history.resources.get(name)
-    branches = _failed_attempts(subject, node.failures.copy(), node.failed_attempts)
+    branches = _failed_attempts(history, subject, node)
     if resource:
         releasing: Line = [("plain", "releasing "), *subject]
-        branches += _failed_attempts(releasing, resource.failures.copy(), resource.failed_attempts)
+        branches += _failed_attempts(history, releasing, resource)
     if (items := history.fan_outs.get(name)) and items.times.count:
         slowest = ", ".join(
             f"{position(item)} ({duration(seconds)})" for seconds, item in items.times.slowest[:]
@@ -65,24 +68,26 @@ def troubles(history: History, name: str) -> list[Branch]:
         branches.append(Branch([*subject, ("plain", words)]))
         if items.failed:
             title: Line = [*subject, ("plain", ": "), ("bad", f"{counted(items.failed, 'item')}")]
-            lines = failed_items(history, items.failures.copy(), items.failed)
+            lines = failed_items(history, items.failures.copy(), items.failed, errors=is_alone)
             branches.append(Branch([*title, ("bad", " failed")], lines))
     for branch in branches:
         branch.node = name
     return branches
 
 
-def failed_items(history: History, kept: Sequence[FailedItem], count: int) -> list[Branch]:
-    """A line for each distinct error, with the positions of its items. `count` may be more."""
+def failed_items(
+    history: History, kept: Sequence[FailedItem], count: int, *, errors: bool = True
+) -> list[Branch]:
+    """A line for each node and error, with the positions of its items. `count` may be more."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for each in sorted(kept):
-        alike[each.node, each.error].append(position(each.item))
+        alike[each.node, f": {each.error}" if errors else ""].append(position(each.item))
     lines = [
         Branch(
             [
                 ("plain", f"item{'s' * (len(at) > 1)} {first_few(at, _MOST_POSITIONS)} in "),
                 ("name", elided(history.selection.nodes[node].label)),
-                ("plain", f": {error}"),
+                ("plain", error),
             ],
             node=node,
         )
@@ -101,7 +106,7 @@ def attempts_html(history: History, name: str, now: float) -> Markup:
         if words
     )
     lines = style.joined(style.div("", *fact) for fact in facts)
-    return style.panel("attempts", lines + as_html(troubles(history, name)))
+    return style.panel("attempts", lines + as_html(troubles(history, name, is_alone=True)))
 
 
 def _timed(timed: Timed) -> str:
@@ -119,11 +124,14 @@ def _waits(history: History, name: str, now: float) -> Iterable[str]:
         yield f"{duration(backoff)} between attempts"
 
 
-def _failed_attempts(subject: Line, kept: Sequence[Attempt], count: int) -> list[Branch]:
+def _failed_attempts(history: History, subject: Line, track: Track) -> list[Branch]:
+    kept, count = track.failures.copy(), track.failed_attempts
     if not count:
         return []
+    # Only the first few are unfolded, so the items that failed for good come first.
+    lost = {each.item for items in history.fan_outs.values() for each in items.failures.copy()}
     lines = []
-    for each in sorted(kept, key=lambda each: (each.item, each.start)):
+    for each in sorted(kept, key=lambda each: (each.item not in lost, each.item, each.start)):
         item = f"item {position(each.item)}, " if each.item else ""
         when = f"{item}attempt {each.number}, after {duration(each.seconds)}: "
         lines.append(Branch([("faint", when), ("plain", each.error)]))

@@ -42,7 +42,8 @@ class Timeline:
             self._title += f" · {style.as_of()}"
         slowest = sorted(important, key=lambda lane: -lane.working - lane.waiting)[:_MOST_ROWS]
         self._figures = {lane.name: attempts.figures(history, lane.name, end) for lane in slowest}
-        troubles = [each for lane in shown if (each := attempts.troubles(history, lane.name))]
+        by_lane = (attempts.troubles(history, lane.name, is_alone=False) for lane in shown)
+        troubles = list(filter(None, by_lane))
         self._troubles = [branch for each in troubles[:_MOST_TROUBLED] for branch in each]
         if rest := [branch for each in troubles[_MOST_TROUBLED:] for branch in each]:
             more = f"and {counted(len(troubles) - _MOST_TROUBLED, 'more node')}"

@@ -222,7 +222,24 @@ async def test_the_timeline_tells_which_item_was_retried_and_why():
         for number in 1, 2, 3:
             assert f"item 7, attempt {number}, after 1 s: TimeoutError: Node 'page' timed" in text
     assert "the slowest were 7 (" in str(chart)
-    assert "item 7 in `page`: TimeoutError" in str(chart)
+    assert "`url`: 1 item failed\n  item 7 in `page`\n" in str(chart)
+    assert str(chart).count("TimeoutError") == 3
+    assert "item 7 in page: TimeoutError" in Page(attempts_html(history, "url", now())).text
+
+
+@timeless
+async def test_the_error_that_cost_an_item_is_not_folded_behind_those_that_were_made_good():
+    tried = set()
+
+    def fails(number):
+        if number not in tried:
+            tried.add(number)
+            raise ConnectionError
+        return number == 29
+
+    history = await fanned_out(COUNT=30, POLICY={"retries": 1}, FAILS=fails)
+
+    assert str(timeline(history, now())).count("KeyError: 'gone'") == 1
 
 
 @timeless
