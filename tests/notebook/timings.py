@@ -1,53 +1,60 @@
-"""Times runs in a kernel, with and without the extension: `python -m tests.notebook.timings`."""
+"""Times work in a script, in a cell, and in a cell with the extension on.
 
+`python -m tests.notebook.timings` takes about ten minutes. Name cases to time only those.
+"""
+
+import argparse
+import asyncio
+import contextlib
 import tempfile
+from fnmatch import fnmatch
 from pathlib import Path
 
+from tests.benchmarks.tables import duration, print_table
+from tests.notebook import workloads
 from tests.notebook.kernels import Kernel
 
-SETUP = """
-import asyncio, time, types
-from sdax_hamilton import Driver
-
-def chain(length, body="pass", kind="def"):
-    module = types.ModuleType("chain")
-    nodes = (f"{kind} n{i}(n{i - 1}: int) -> int:\\n {body}\\n return 1" for i in range(1, length))
-    exec("\\n".join(["import asyncio", "def n0() -> int: return 0", *nodes]), vars(module))
-    return Driver(module).prepare([f"n{length - 1}"])
-
-one, hundred = chain(1), chain(100)
-computing = chain(1000, "for _ in range(90_000): pass")
-waiting = chain(1000, "await asyncio.sleep(0.0005)", "async def")
-"""
-WORK = {
-    "1,000 nodes that compute, opened": "scope = await computing.open()",
-    "1,000 nodes that wait, opened": "scope = await waiting.open()",
-    "10,000 `execute` calls of one node": "for _ in range(10_000): await one.execute()",
-    "10,000 `execute` calls of 100 nodes": "for _ in range(10_000): await hundred.execute()",
-    "1,000 `async with` of 100 nodes": "for _ in range(1000):\n async with hundred.open(): 0",
-}
-ROUNDS = 7
+ROOT = Path(__file__).parents[2]
+SETUP = f"import sys; sys.path.append({str(ROOT)!r})\nfrom tests.notebook import workloads"
 
 
-def seconds(kernel, magic, code):
-    kernel.run(f"{magic} sdax_hamilton")
-    cell = kernel.run(f"began = time.perf_counter()\n{code}\nprint(time.perf_counter() - began)")
-    kernel.run("%reload_ext sdax_hamilton\n%scopes abort")
-    return float(cell.printed)
+def _best_seconds(case, runner, kernel, rounds):
+    """The three places take turns, so that a busy machine slows them alike."""
+
+    def in_a_cell(magic):
+        kernel.run(f"{magic} sdax_hamilton")
+        return float(kernel.run("print(await workloads.seconds())").printed.split()[0])
+
+    runner.run(workloads.prepare(case))
+    kernel.run(f"%unload_ext sdax_hamilton\nawait workloads.prepare({case!r})")
+    times = [
+        (runner.run(workloads.seconds()), in_a_cell("%unload_ext"), in_a_cell("%reload_ext"))
+        for _ in range(rounds)
+    ]
+    kernel.run("%scopes abort")
+    return map(min, zip(*times, strict=True))
+
+
+def report(patterns, rounds, folder):
+    rows, kernel = [], Kernel(folder)
+    try:
+        kernel.run(SETUP)
+        for case, (what, _) in workloads.CASES.items():
+            if any(fnmatch(case, pattern) for pattern in patterns):
+                with contextlib.chdir(folder), asyncio.Runner() as runner:
+                    script, cell, watched = _best_seconds(case, runner, kernel, rounds)
+                figures = map(duration, (script, cell, watched))
+                rows.append([f"`{case}`", what, *figures, f"{watched / cell - 1:+.0%}"])
+    finally:
+        kernel.shut_down()
+    header = ["Case", "Work", "Script", "Cell", "With the extension", "Its cost"]
+    print_table("Work in a notebook", header, rows, f"Processor time, the best of {rounds}.")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m tests.notebook.timings", description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["*"], help="as in the Case column; * is any")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        kernel = Kernel(Path(folder))
-        try:
-            kernel.run(SETUP)
-            print("| Work in a cell | Without the extension | With it |\n|---|---|---|")
-            for name, code in WORK.items():
-                pairs = [
-                    [seconds(kernel, magic, code) for magic in ("%unload_ext", "%reload_ext")]
-                    for _ in range(ROUNDS)
-                ]
-                without, loaded = map(min, zip(*pairs, strict=True))
-                print(f"| {name} | {without:.2f} s | {loaded:.2f} s |")
-        finally:
-            kernel.shut_down()
+        report(arguments.cases, arguments.rounds, Path(folder))
