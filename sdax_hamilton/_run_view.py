@@ -15,6 +15,7 @@ from sdax_hamilton._runtime.run.interrupts import guard_runs
 from sdax_hamilton._runtime.run.live import abort_everything
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._runtime.run.tasks import (
+    current_mark,
     is_in_a_release,
     runs_waiting_for,
     runs_waiting_for_this_task,
@@ -114,8 +115,13 @@ class RunView:
         results = run.plain_results() if run.closed else {}
         return Report(tuple(failures), results, tuple(run.holdings()), remarks=run.remarks)
 
+    @property
+    def has_history(self) -> bool:
+        """Whether it is recorded even if it is never shown: a scope, or a workspace's call."""
+        return self.mode == "scope" or self._run.heir is not None
+
     def history(self) -> History:
-        """The history that a scope keeps, or else a new one. Ask before the run starts."""
+        """The history that the run has, or else a new one. Ask before the run starts."""
         for listener in self._run.listeners:
             if isinstance(owner := getattr(listener, "__self__", None), History):
                 return owner
@@ -216,6 +222,11 @@ def live_runs() -> list[RunView]:
     return [RunView(run) for run in list(live.runs.values())]
 
 
+def live_numbers() -> list[int]:
+    """The numbers of those."""
+    return list(live.runs)
+
+
 def live_run(number: int) -> RunView | None:
     """The run with that number, unless it has ended."""
     run = live.runs.get(number)
@@ -245,7 +256,7 @@ def on_termination(hook: Callable[[], None]) -> None:
 
 def is_inside_a_run() -> bool:
     """Whether the current task works for a node or a shutdown."""
-    return bool(runs_waiting_for_this_task())
+    return current_mark() is not None and bool(runs_waiting_for_this_task())
 
 
 def on_new_run(hook: Callable[[RunView], None]) -> Callable[[], None]:

@@ -2,6 +2,7 @@
 
 from asyncio import CancelledError
 from collections import Counter
+from collections.abc import Callable
 from typing import Literal
 
 from sdax_hamilton import events
@@ -47,6 +48,8 @@ class History:
         self.fan_outs: dict[str, Items] = {}
         self.retries = 0
         """How many attempts of nodes failed and were to be made again."""
+        self.at_end: Callable[[], None] | None = None
+        """Called once, as the run ends. It costs less than a second observer of every event."""
         self._bodies: dict[str, list[NodeHistory]] = {}
         self._has_failed_release = False
         self._item_starts: dict[tuple[str, Item], float] = {}
@@ -90,6 +93,10 @@ class History:
                     self.fan_outs[event.node].unfinished_sources += 1
             case events.AttemptEnded():
                 self._attempt_ended(event)
+            case events.ItemStarted():
+                self._item_started(event)
+            case events.ItemEnded():
+                self._item_ended(event)
             case events.AttemptQueued():
                 self.nodes[event.node].begin(event.item, "queued", event.time)
                 self.nodes[event.node].waited_for[event.waits_for] = None
@@ -102,10 +109,6 @@ class History:
                 node.misses = {**node.misses, event.reason: node.misses.get(event.reason, 0) + 1}
             case events.Reused():
                 self._reused(event)
-            case events.ItemStarted():
-                self._item_started(event)
-            case events.ItemEnded():
-                self._item_ended(event)
             case events.SourceEnded():
                 self.fan_outs[event.node].unfinished_sources -= event.is_exhausted
                 self._source_ran(event, (*event.item, -1))
@@ -155,6 +158,9 @@ class History:
                 resource.failed += resource.end(item, event.time)
         self.ended = event.time
         self.phase = RunPhase.CLOSED
+        at_end, self.at_end = self.at_end, None
+        if at_end:
+            at_end()
 
     def _ending_with(self, error: BaseException | None) -> None:
         if error is not None:

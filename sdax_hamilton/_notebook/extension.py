@@ -119,7 +119,9 @@ class _CellFollower:
         self, run: RunView, cell: cells.Cell, rivals: list[tuple[RunView, list[str]]]
     ) -> None:
         """Their cell may have been deleted, split or merged, which no kernel hears of."""
-        warning = scope_names.rivalry(rivals)
+        subject = str([(other.number, names) for other, names in rivals])
+        if (warning := cell.warnings.get(subject)) is None:
+            warning = cell.warnings[subject] = scope_names.rivalry(rivals)
         run.remark(f"{warning} %scopes can abort what is still open.")
         # A workspace that holds its own copy was told when it acquired that.
         clashing = (other for other, names in rivals if not set(names).issubset(run.held))

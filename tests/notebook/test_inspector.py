@@ -294,21 +294,61 @@ def test_a_slow_run_after_some_quick_ones_gets_its_table(kernel):
     assert "pool ⊘ released on abort" in words(kernel.finish(cell).html)
 
 
+HUNDRED = """
+    import types
+    hundred = types.ModuleType("hundred")
+    exec("\\n".join(f"def n{n + 1}(n{n}: int) -> int: return 1" for n in range(100)), vars(hundred))
+    async def last(n100: int, delay: float) -> int: return await asyncio.sleep(delay, 1)
+    hundred = Driver(hundred, last).prepare(["last"])
+
+    async def loop(*delays):
+        for delay in delays:
+            async with hundred.open(inputs={"n0": 0, "delay": delay}):
+                pass
+"""
+
+
+def test_a_tight_loop_of_blocks_says_that_it_went_unrecorded_and_costs_no_other_plan_its_table(
+    kernel,
+):
+    kernel.run(HUNDRED)
+
+    cell = kernel.run("await loop(*[0] * 300)\nasync with plan.open(inputs=AT_ONCE): pass")
+
+    assert "quick `async with` blocks went unrecorded" in cell.printed
+    assert "closed 101 of 101 nodes done" in words(cell.html)
+    assert "closed 3 of 3 nodes done" in words(cell.html)
+
+
+def test_a_block_that_hangs_in_a_tight_loop_gets_a_display(kernel, spent_allowance):
+    cell = kernel.start("""
+        async with plan.open(inputs=AT_ONCE):
+            print("waiting", flush=True)
+            await asyncio.sleep(600)
+    """)
+
+    sees(kernel, cell, "in use by an async with block")
+    kernel.interrupt(cell)
+
+    assert "aborted" in words(kernel.finish(cell).html)
+    assert "unrecorded" not in cell.printed
+
+
 @pytest.fixture
 def spent_allowance(kernel):
-    """The first `execute` of a cell uses up its allowance, so the second is not recorded."""
+    """No run is recorded that need not be."""
     kernel.run("""
-        from sdax_hamilton._notebook.widget import cell_displays
-        usual, cell_displays._EVENTS_A_SECOND = cell_displays._EVENTS_A_SECOND, 0.01
+        from sdax_hamilton._notebook.widget.allowance import Allowance
+        usual, Allowance.admits = Allowance.admits, lambda *_: False
     """)
-    yield "await plan.execute(inputs=AT_ONCE); LOG.clear()\n"
+    yield
     kernel.stop_what_runs()
-    kernel.run("cell_displays._EVENTS_A_SECOND = usual")
+    kernel.run("Allowance.admits = usual")
 
 
 @pytest.mark.skipif(ipykernel.version_info < (7,), reason="It takes no click during a cell.")
 def test_an_unrecorded_run_says_only_that_it_runs_and_can_be_cancelled(kernel, spent_allowance):
-    cell = kernel.start(spent_allowance + "await plan.execute(inputs={'delay': 600})")
+    cell = kernel.start("await plan.execute(inputs={'delay': 600})")
 
     sees(kernel, cell, "running Its nodes were not recorded")
     assert "nodes done" not in kernel.shown(cell)
@@ -333,7 +373,7 @@ def test_an_unrecorded_run_says_how_it_ended(kernel, spent_allowance, last_line,
             os.remove("go")
             {last_line}
     """)
-    cell = kernel.start(spent_allowance + "await plan_of(slow).execute()")
+    cell = kernel.start("await plan_of(slow).execute()")
     sees(kernel, cell, "running Its nodes were not recorded")
 
     (kernel.folder / "go").touch()

@@ -114,10 +114,10 @@ def _sized(name, what, sizes, prepare):
 NODES, ITEMS = (200, 2_000), (10_000, 100_000)
 _TAGGED = "@tag(owner='me')\ndef"
 CASES = {
-    **_sized("execute", "5,000 `execute` calls of {} nodes", (2, 100),
-             lambda n: executed(_chain(n), n, 5_000)),
-    **_sized("block", "2,000 `async with` of {} nodes and a resource", (2, 100),
-             lambda n: in_blocks(_chain(n, RESOURCE), n, 2_000)),
+    **_sized("execute", "20,000 `execute` calls of {} nodes", (2, 100),
+             lambda n: executed(_chain(n), n, 20_000)),
+    **_sized("block", "10,000 `async with` of {} nodes and a resource", (2, 100),
+             lambda n: in_blocks(_chain(n, RESOURCE), n, 10_000)),
     **_sized("busy", "{} nodes that compute, opened", (200,),
              lambda n: opened(_chain(n, body=BUSY), n)),
     **_sized("open", "{} trivial nodes, opened", NODES, lambda n: opened(_chain(n), n)),

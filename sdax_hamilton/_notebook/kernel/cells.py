@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
-from sdax_hamilton._run_view import RunView, is_inside_a_run, live_run
+from sdax_hamilton._run_view import RunView, is_inside_a_run, live_numbers, live_run
 
 _current_cell: contextvars.ContextVar["Cell | None"] = contextvars.ContextVar(
     "sdax_hamilton.cell", default=None
@@ -33,6 +33,8 @@ class Cell:
         """The abort of what its last execution left open, if that began only during this one."""
         self.told_of: set[int] = set()
         """The numbers of the other cells' scopes that it has been warned of."""
+        self.warnings: dict[str, str] = {}
+        """Those warnings, as they are slow to word, by the scopes and resources that they name."""
         _current_cell.set(self)
 
     @property
@@ -121,10 +123,12 @@ def disown(runs: Sequence[RunView]) -> Sequence[RunView]:
 
 def rivals(run: RunView) -> list[tuple[RunView, list[str]]]:
     """Each scope of an earlier cell that holds resources which the run would acquire again."""
+    if not (_left_open and run.selection.top.resources):
+        return []
     wanted = {node.label for node in run.selection.top.resources.values()}
     found = [
         (other, [name for name in other.held if name in wanted])
-        for other, _ in (left_open() if wanted else ())
+        for other, _ in left_open()
         if not run.borrows_from(other)
     ]
     return [(other, names) for other, names in found if names]
@@ -132,7 +136,7 @@ def rivals(run: RunView) -> list[tuple[RunView, list[str]]]:
 
 def _forget_closed() -> None:
     global _sweep_at
-    for number in [number for number in list(_origins) if not live_run(number)]:
+    for number in set(_origins).difference(live_numbers()):
         _origins.pop(number, None)
         _left_open.pop(number, None)
     _sweep_at = 8 + 2 * len(_origins)

@@ -1,27 +1,18 @@
 """Which of a cell's runs get a display, and which display."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
 
+from sdax_hamilton._notebook.widget.allowance import SLOW, Allowance, was_slow
 from sdax_hamilton._notebook.widget.painter import View
 from sdax_hamilton._notebook.widget.watch import Watch
 from sdax_hamilton._render.table import table_text
-from sdax_hamilton._run_view import RunView, live_run
+from sdax_hamilton._run_view import RunView, live_numbers, live_run
+from sdax_hamilton._wording import counted
 
-_SLOW = 0.5
-"""Seconds after which an `execute` gets a display."""
 _MOST_DISPLAYS = 3
 _FEWEST_TO_SWEEP = 8
-_EVENTS_A_SECOND = 20_000
-"""A cell's allowance for recording `execute` calls, at a microsecond or two for each event.
-
-Nobody knows in advance whether a call will be slow enough to show, so each is recorded in case.
-That would slow a loop of quick calls, so past the allowance they run unrecorded. If one of those
-turns out slow, its display says only that it is running, and then how it ended.
-"""
-_EVENTS_A_WATCH = 50
-"""Starting to watch costs about as much as these, and one more for each node."""
 
 
 class Display:
@@ -42,60 +33,44 @@ class Display:
         print(table_text(self.watch.history, self.watch.now()))
 
 
-class _Pending(NamedTuple):
-    """An `execute` call that has no display yet. It has no `watch` if it is not recorded."""
-
-    since: float
-    outputs: tuple[str, ...]
-    watch: Watch | None
-
-
 class CellDisplays(View):
     """The displays of one cell. Hold the painter's lock to use it."""
 
     def __init__(self, make_display: Callable[[Watch], Display]) -> None:
         self._make_display = make_display
         self._displays: list[Display] = []
-        self._pending: dict[int, _Pending] = {}
+        self._allowances: dict[tuple[str, ...], Allowance] = defaultdict(Allowance)
+        self._recorded: list[Watch] = []
+        """The `execute` calls that have no display yet."""
         self._sweep_at = _FEWEST_TO_SWEEP
-        self._unrecorded_until = 0.0
+        self._unrecorded: dict[int, float] = {}
+        """When each run began that is past its allowance, by its number. It has no display yet."""
+        self._unrecorded_blocks = 0
         self._unshown = 0
 
     def add(self, run: RunView) -> None:
         """Show a run that is about to start: an `open` now, an `execute` if it turns out slow."""
-        outputs = run.selection.outputs
-        if run.mode != "execute":
-            if place := self._place_for(outputs):
-                place(Watch(run, record=True))
-            else:
-                self._unshown += 1
+        now, outputs = time.monotonic(), run.selection.outputs
+        allowance = self._allowances[outputs]
+        if not (allowance.admits(now) or run.has_history):
+            self._unrecorded[run.number] = now
+            self._unrecorded_blocks += run.mode == "block"
             return
-        if len(self._pending) >= self._sweep_at:
-            self.paint()
-        now, watch = time.monotonic(), None
-        if now >= self._unrecorded_until:
-            watch = Watch(run, record=True)
-            self._charge(_EVENTS_A_WATCH + len(run.selection.nodes))
-        self._pending[run.number] = _Pending(now, outputs, watch)
+        if run.mode == "execute":
+            if len(self._recorded) >= self._sweep_at:
+                self._show_slow_recorded()
+            self._recorded.append(watch := Watch(run, record=True))
+        elif place := self._place_for(outputs):
+            place(watch := Watch(run, record=True))
+        else:
+            self._unshown += 1
+            return
+        allowance.take(watch.history, now)
 
     def paint(self) -> int:
         """Give displays to the runs that have turned out slow. The rest wait for a free one."""
-        now = time.monotonic()
-        for number, (since, outputs, watch) in list(self._pending.items()):
-            run = live_run(number)
-            if watch and watch.run is None:
-                del self._pending[number]
-                if (watch.history.ended or 0) - (watch.history.started or 0) < _SLOW:
-                    self._charge(watch.history.version)
-                elif place := self._place_for(outputs):
-                    place(watch)
-            elif not (run or watch):
-                del self._pending[number]
-            elif run and now - since >= _SLOW and (place := self._place_for(outputs)):
-                del self._pending[number]
-                if watch or (watch := Watch(run, record=False)).run:
-                    place(watch)
-        self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._pending))
+        self._show_slow_recorded()
+        self._show_slow_unrecorded()
         return 0
 
     def finish(self) -> None:
@@ -104,16 +79,42 @@ class CellDisplays(View):
             return
         self.paint()
         self.is_finished = True
-        self._pending.clear()
+        self._recorded.clear()
+        self._unrecorded.clear()
         while self._displays:
             self._displays.pop(0).end_cell()
         if self._unshown:
             print(f"{self._unshown:,} more opened with no table; `%scopes` lists what is open.")
+        if self._unrecorded_blocks:
+            print(
+                f"{counted(self._unrecorded_blocks, 'quick `async with` block')} went unrecorded, "
+                "so a table here may be that of an earlier one."
+            )
 
-    def _charge(self, events: int) -> None:
-        """Put recording off by the time that the events take to earn. Up to 1 s can be saved."""
-        paid_up = max(self._unrecorded_until, time.monotonic() - 1)
-        self._unrecorded_until = paid_up + events / _EVENTS_A_SECOND
+    def _show_slow_recorded(self) -> None:
+        unshown = []
+        for watch in self._recorded:
+            is_live, started = watch.run is not None, watch.history.started
+            age = 0 if started is None else watch.now() - started
+            is_slow = age >= SLOW if is_live else was_slow(watch.history)
+            if is_slow and (place := self._place_for(watch.outputs)):
+                place(watch)
+            elif is_live:
+                unshown.append(watch)
+        self._recorded = unshown
+        self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(unshown))
+
+    def _show_slow_unrecorded(self) -> None:
+        now, began = time.monotonic(), self._unrecorded
+        self._unrecorded = {number: began[number] for number in live_numbers() if number in began}
+        for number, since in list(self._unrecorded.items()):
+            if now - since >= SLOW and (run := live_run(number)):
+                self._allowances[run.selection.outputs].forgive()
+                if place := self._place_for(run.selection.outputs):
+                    del self._unrecorded[number]
+                    self._unrecorded_blocks -= run.mode == "block"
+                    if (watch := Watch(run, record=False)).run:
+                        place(watch)
 
     def _place_for(self, outputs: tuple[str, ...]) -> Callable[[Watch], None] | None:
         """A display whose run of the same outputs has ended, or else a new one, or else any."""

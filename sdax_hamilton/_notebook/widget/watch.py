@@ -8,7 +8,6 @@ from sdax_hamilton._notebook.kernel import uncaught
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._run_view import Command, RunView
 from sdax_hamilton.errors import Report, report_of
-from sdax_hamilton.events import Event, ReleaseStarted, RunEnded
 
 _DOUBLE_CLICK = 0.4
 """Seconds for which a click disables the buttons, so that a double click never steps twice."""
@@ -27,12 +26,12 @@ class Watch:
         self.notice = ""
         """Why the last click was refused."""
         self.failed_clicks = 0
-        self.shutdown_errors: dict[str, str | None] = {}
-        """The `error` that each shutdown was given, in words."""
         self._last_report: Report | None = None
         self._action: Future[None] | None = None
         self._clicked_at = -_DOUBLE_CLICK
-        run.listen(self._listen)
+        self.history.at_end = self._let_go
+        if not record:
+            run.listen(self.history.record)
         if run.phase == "closed":  # It ended on its own thread before the listener was added.
             self.run = None
 
@@ -115,12 +114,7 @@ class Watch:
         if self._action is action:
             self._action = None
 
-    def _listen(self, event: Event) -> None:
-        if not self.history.is_recorded:
-            self.history.record(event)
-        if type(event) is ReleaseStarted:
-            error = event.reason
-            self.shutdown_errors[event.node] = None if error is None else describe(error)
-        elif type(event) is RunEnded and self.run:
+    def _let_go(self) -> None:
+        if self.run:
             self._last_report = self.run.report()
             self.run = None
