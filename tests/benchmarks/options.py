@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 
 from tests.benchmarks.contenders import CONTENDERS
 
-SECTIONS = ["compare", "growth", "width", "caching", "workspace", "scaling"]
+SECTIONS = ["compare", "growth", "width", "caching", "workspace", "scaling", "features"]
 PEERS = [name for name in CONTENDERS if name != "ours"]
 PLACES = ["script", "cell"]
 
