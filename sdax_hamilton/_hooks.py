@@ -7,12 +7,12 @@ scope may end with nobody there to await a hook.
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Never
+from typing import Any, Never, TypeVar
 
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._hamilton.adapters import Adapters
@@ -28,6 +28,8 @@ from sdax_hamilton.errors import report_of
 from sdax_hamilton.opening import Opening
 from sdax_hamilton.plan import PreparedPlan, Values
 from sdax_hamilton.scope import Scope
+
+M = TypeVar("M", bound=Mapping[str, Any])
 
 
 @dataclass(slots=True)
@@ -179,22 +181,22 @@ class _HookedOpening(Opening):
         self._announcing = announcing
 
     async def __aenter__(self) -> dict[str, Any]:
+        return await self._between_hooks(super().__aenter__, lambda _, *why: self.__aexit__(*why))
+
+    async def _open(self) -> Scope:
+        return await self._between_hooks(super()._open, lambda scope, *_: scope.abort())
+
+    async def _between_hooks(
+        self, start: Callable[[], Awaitable[M]], end: Callable[..., Awaitable[Any]]
+    ) -> M:
+        """`end` takes what `start` gave, and then the arguments of `__aexit__`."""
         async with AsyncExitStack() as undo:
             async with self._announcing() as announced:
-                values = await super().__aenter__()
-                undo.push_async_exit(self.__aexit__)
+                values = await start()
+                undo.push_async_exit(partial(end, values))
                 announced.results = announced.plan.shown(values)
             undo.pop_all()
         return values
-
-    async def _open(self) -> Scope:
-        async with AsyncExitStack() as undo:
-            async with self._announcing() as announced:
-                scope = await super()._open()
-                undo.push_async_callback(scope.abort)
-                announced.results = announced.plan.shown(scope)
-            undo.pop_all()
-        return scope
 
 
 def _copied(values: object) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, Never
 
+from sdax_hamilton._drawable import Drawable
 from sdax_hamilton._graph.caching import CacheMode
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.overlap import lost_overlap
@@ -31,8 +32,6 @@ from sdax_hamilton.plan import PreparedPlan, Values
 from sdax_hamilton.scope import Scope
 
 if TYPE_CHECKING:
-    import graphviz
-
     from sdax_hamilton._calls import Calls
     from sdax_hamilton._hooks import Hooks
     from sdax_hamilton._runtime.cache.layer import CacheLayers
@@ -40,7 +39,7 @@ if TYPE_CHECKING:
     from sdax_hamilton.workspace import Workspace
 
 
-class Driver:
+class Driver(Drawable):
     """A typed graph of Hamilton functions, with the ownership of their resources.
 
     Building one runs no node and changes none of your functions.
@@ -236,19 +235,8 @@ class Driver:
 
         return Workspace(self, inputs)
 
-    @refuses_plainly
-    def visualize(
-        self,
-        path: str | os.PathLike[str] | None = None,
-        *,
-        view: Literal["data", "cleanup"] = "data",
-        focus: str | Collection[str] | None = None,
-        depth: int | None = None,
-    ) -> "graphviz.Digraph":
-        """Draw every node, as `PreparedPlan.visualize` draws those of one plan."""
-        from sdax_hamilton._render.graph import draw
-
-        return draw(select(self._graph, ()), view=view, focus=focus, depth=depth, path=path)
+    def _to_draw(self) -> tuple[Selection, dict[str, Any]]:
+        return select(self._graph, ()), {}
 
     def __repr__(self) -> str:
         nodes = self._graph.nodes.values()

@@ -1,13 +1,14 @@
 """A selection, compiled once and run any number of times."""
 
-import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Never
+from typing import Any, Never
 
+from sdax_hamilton._drawable import Drawable
 from sdax_hamilton._graph.model import Graph
+from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._mistakes import by_position, drop_our_frames, refuses_plainly
 from sdax_hamilton._runtime.compile.compiler import Setting, compile_plan
 from sdax_hamilton._runtime.run import live, termination
@@ -20,13 +21,10 @@ from sdax_hamilton._wording import counted, listing
 from sdax_hamilton.events import Observer
 from sdax_hamilton.opening import Opening
 
-if TYPE_CHECKING:
-    import graphviz
-
 Values = Mapping[str, Any] | None
 
 
-class PreparedPlan:
+class PreparedPlan(Drawable):
     """A dataflow that is ready to run. `Driver.prepare` gives one.
 
     Every call gets fresh values and records, so a plan may run many times at once, and on one
@@ -124,26 +122,8 @@ class PreparedPlan:
             raise by_position("open", takes_outputs=False)
         return Opening(partial(self._make_run, inputs, overrides))
 
-    @refuses_plainly
-    def visualize(
-        self,
-        path: str | os.PathLike[str] | None = None,
-        *,
-        view: Literal["data", "cleanup"] = "data",
-        focus: str | Collection[str] | None = None,
-        depth: int | None = None,
-    ) -> "graphviz.Digraph":
-        """Draw the plan, with its ownership and release order. No `dot` program is needed.
-
-        Args:
-            path: Also write the drawing there, as SVG, PNG, PDF or DOT by its suffix.
-            view: `"cleanup"` keeps only the resources and their release order.
-            focus: Keep only these nodes, and what lies upstream and downstream of them.
-            depth: How many arrows away from `focus` to go. `None` goes all the way.
-        """
-        from sdax_hamilton._render.graph import draw
-
-        return draw(self._selection, view=view, focus=focus, depth=depth, path=path)
+    def _to_draw(self) -> tuple[Selection, dict[str, Any]]:
+        return self._selection, {}
 
     def __repr__(self) -> str:
         nodes = self._selection.nodes.values()

@@ -1,12 +1,13 @@
 """A run that stays open, across cells and tasks, until it is ended."""
 
 import asyncio
-import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from sdax_hamilton._drawable import Drawable
+from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._history import History
 from sdax_hamilton._mistakes import EndsOnlyAsync
 from sdax_hamilton._runtime.run import ending
@@ -16,12 +17,10 @@ from sdax_hamilton._wording import counted, did_you_mean, listing
 from sdax_hamilton.acquisition import Acquisition
 
 if TYPE_CHECKING:
-    import graphviz
-
     from sdax_hamilton._render.timeline import Timeline
 
 
-class Scope(EndsOnlyAsync, Mapping[str, Any]):
+class Scope(Drawable, EndsOnlyAsync, Mapping[str, Any]):
     """The outputs of a run whose resources are still held. `await plan.open(...)` gives one.
 
     It is a read-only mapping of the outputs, and an async context manager that ends the scope as
@@ -123,26 +122,8 @@ class Scope(EndsOnlyAsync, Mapping[str, Any]):
         give_up = partial(ending.give_up, self._run, self._node_of(name), "give_up() was called")
         await ending.on_its_loop(self._run, "give up a release of", give_up)
 
-    def visualize(
-        self,
-        path: str | os.PathLike[str] | None = None,
-        *,
-        view: Literal["data", "cleanup"] = "data",
-        focus: str | Collection[str] | None = None,
-        depth: int | None = None,
-    ) -> "graphviz.Digraph":
-        """Draw the plan as `PreparedPlan.visualize` does, with each node marked by its state."""
-        from sdax_hamilton._render.graph import draw
-
-        return draw(
-            self._run.selection,
-            view=view,
-            focus=focus,
-            depth=depth,
-            history=self._history,
-            values=self._run.value_of,
-            path=path,
-        )
+    def _to_draw(self) -> tuple[Selection, dict[str, Any]]:
+        return self._run.selection, {"history": self._history, "values": self._run.value_of}
 
     def timeline(self) -> "Timeline":
         """Draw attempts, waits, holds and releases against time, with the critical path marked."""

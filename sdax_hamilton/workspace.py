@@ -2,13 +2,14 @@
 
 import asyncio
 import contextvars
-import os
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Never, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Never, Self, TypeVar
 
+from sdax_hamilton._drawable import Drawable
 from sdax_hamilton._graph.request import as_dict, distinct_names
+from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._history import History
 from sdax_hamilton._mistakes import EndsOnlyAsync, by_position, drop_our_frames
 from sdax_hamilton._plain_text import describe
@@ -25,15 +26,13 @@ from sdax_hamilton.plan import Values
 from sdax_hamilton.scope import Scope
 
 if TYPE_CHECKING:
-    import graphviz
-
     from sdax_hamilton._render.timeline import Timeline
     from sdax_hamilton.driver import Driver
 
 T = TypeVar("T")
 
 
-class Workspace(EndsOnlyAsync, Mapping[str, Any]):
+class Workspace(Drawable, EndsOnlyAsync, Mapping[str, Any]):
     """Keeps values and resources, and redoes only what is stale. `Driver.workspace` gives one.
 
     It is a read-only mapping of the kept values, and an async context manager. It ends as a
@@ -192,27 +191,9 @@ class Workspace(EndsOnlyAsync, Mapping[str, Any]):
         """Cancel a release that hangs, and let those beneath it go, as `Scope.give_up` does."""
         await self._scope(self._started()).give_up(name)
 
-    def visualize(
-        self,
-        path: str | os.PathLike[str] | None = None,
-        *,
-        view: Literal["data", "cleanup"] = "data",
-        focus: str | Collection[str] | None = None,
-        depth: int | None = None,
-    ) -> "graphviz.Digraph":
-        """Draw the dataflow as it now stands, with what is fresh, stale, failed and held."""
-        from sdax_hamilton._render.graph import draw
-
+    def _to_draw(self) -> tuple[Selection, dict[str, Any]]:
         status = self._status()
-        return draw(
-            status.selection,
-            view=view,
-            focus=focus,
-            depth=depth,
-            states=status.states,
-            values=self.__getitem__,
-            path=path,
-        )
+        return status.selection, {"states": status.states, "values": self.__getitem__}
 
     def timeline(self) -> "Timeline":
         """Draw the last call that had something to do against time, as `Scope.timeline` does."""

@@ -29,6 +29,8 @@ async def main() -> None:
     assert_type(await plan.open(), Scope)
     async with plan.open(inputs={"path": "shop.db"}) as values:
         assert_type(values, dict[str, Any])
+    plan.visualize("plan.svg", focus=["db"], depth=1)
+    plan.visualize(view="all")  # wrong
     await db(1)  # wrong
     close_db("record")  # wrong
 """

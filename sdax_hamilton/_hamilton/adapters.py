@@ -97,7 +97,7 @@ def _check(adapter: object) -> None:
         )
     if not (methods or alone.sync_hooks or alone.async_hooks or alone.sync_validators):
         raise TypeError(
-            f"A {name} is none of Hamilton's hooks, validators or result builders. "
+            f"Adapter {name} is none of Hamilton's hooks, validators or result builders. "
             "Subclass one from hamilton.lifecycle, or pass a function of events in observers=."
         )
 

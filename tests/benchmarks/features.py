@@ -28,7 +28,6 @@ _ITEMS = """
 import sqlite3
 from hamilton.htypes import Collect, Parallelizable
 from sdax_hamilton import Limit
-@execution(concurrency=64)
 def item(count: int) -> Parallelizable[int]: yield from range(count)
 def total(work: Collect[int]) -> int: return sum(work)
 """

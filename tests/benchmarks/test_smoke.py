@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.benchmarks import caching, compare, growth, scaling, width, workspace
+from tests.benchmarks import caching, compare, features, growth, scaling, width, workspace
 from tests.benchmarks.cases import cases
 from tests.benchmarks.options import Options
 from tests.benchmarks.uses import USES
@@ -19,8 +19,9 @@ TINY = Options(against=(), places=("script",), rounds=1, largest=10)
         (caching, [*caching.GOALS, "items"]),
         (workspace, list(workspace.CASES)),
         (scaling, list(scaling.GOALS)),
+        (features, list(features.CASES)),
     ],
-    ids=["compare", "growth", "width", "caching", "workspace", "scaling"],
+    ids=["compare", "growth", "width", "caching", "workspace", "scaling", "features"],
 )
 def test_every_case_passes_its_own_check_and_is_reported(section, names, capsys):
     section.report(TINY)
