@@ -19,6 +19,7 @@ plugins:
           options:
             heading_level: 3
             members_order: source
+            inherited_members: [visualize]
             separate_signature: true
             show_root_heading: true
             show_signature_annotations: true
