@@ -1,6 +1,7 @@
 """What a workspace is made of. It keeps values and resources across short runs, one for each call.
 
 sources   Finds a Driver's modules and functions as they now stand.
+outline   Tells whether their graph has to be built again.
 reading   Takes fingerprints, leaving out the changes that runs made themselves.
 entries   What is kept of each node, and of each item of a fan-out.
 classes   Moves kept objects over to classes that were defined again.

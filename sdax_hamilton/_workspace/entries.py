@@ -58,6 +58,8 @@ class Entries(dict[str, Entry]):
     were done, and has the list of them if that was collected. Each item has `Entries` of its own.
     """
 
+    __slots__ = ("items_of",)
+
     def __init__(self) -> None:
         self.items_of: dict[str, dict[int, Entries]] = {}
         """By the name of a source, and then by position."""

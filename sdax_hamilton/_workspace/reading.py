@@ -104,7 +104,8 @@ class Reading:
 
     def given(self, value: object, label: str, *, strings: bool | Literal["likely"]) -> Given:
         """With `strings`, a string in it may name a file, as a `Path` always may."""
-        parts = self._values.value_parts(value, label, files=strings)
+        is_never_a_path = type(value) in ATOMS and type(value) is not str
+        parts = self._values.value_parts(value, label, files=False if is_never_a_path else strings)
         self._undo_calls(parts, self._variables_of_values)
         bare = self._join(parts, False)
         has_paths = any(part.paths for part in parts)
@@ -119,12 +120,13 @@ class Reading:
             for part in others
             if type(part.subject) is Variable and part.subject.kind == "variable"
         ]
-        paths = sorted(root.paths)
+        # Tuples, as most are empty, and a fan-out keeps one of these for each node of each item.
+        paths = tuple(sorted(root.paths))
         return Content(
             combine(root.content, [part.content for part in closures]),
             paths,
-            [path for path in paths if os.path.exists(path)],
-            root.held,
+            tuple(filter(os.path.exists, paths)),
+            tuple(root.held),
             _classes(root),
             bool(self._has_met_resource or root.held)
             or any(part.held or id(part.subject.value) in self._resources for part in closures),
@@ -239,8 +241,8 @@ def _parts_of(reader: Reader, node: Node) -> list[Part]:
     return list(dict.fromkeys([both, own, *parts, *shutdown]))
 
 
-def _classes(part: Part) -> list[type]:
-    return [each for each in part.definitions if isinstance(each, type)]
+def _classes(part: Part) -> tuple[type, ...]:
+    return tuple([each for each in part.definitions if isinstance(each, type)])
 
 
 def _keys(variable: Variable) -> list[object]:

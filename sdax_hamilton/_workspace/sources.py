@@ -4,10 +4,13 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._hamilton.signatures import globals_of
+
+if TYPE_CHECKING:
+    from sdax_hamilton._workspace.outline import Outline
 
 
 class Sources:
@@ -17,10 +20,16 @@ class Sources:
         self.first_graph = build(given)
         self._build = build
         self._followed = [_follow(source) for source in given]
+        self._last: Outline | None = None
 
     def current_graph(self) -> Graph:
         """That of the modules and functions that now go by the same names."""
-        return self._build([current() for current in self._followed])
+        from sdax_hamilton._workspace.outline import Outline
+
+        sources = [current() for current in self._followed]
+        if not (self._last and self._last.still_fits(sources)):
+            self._last = Outline(sources, self._build(sources))
+        return self._last.graph
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process has nothing to follow, and must not be sent a notebook's variables.
