@@ -137,6 +137,7 @@ class HookedPlan(PreparedPlan):
             return None
         node = with_names_for(self._adapters.graph.nodes[name], selection.owners)
         keywords = [each.removesuffix("[*]") for each in step.keywords]
+        resources = {each: each for each in keywords if each in selection.owners}
         sources = [n.removesuffix("[*]") for n in selection.nesting.get(name, ()) if n != name]
 
         async def call_between_hooks(
@@ -145,11 +146,13 @@ class HookedPlan(PreparedPlan):
             announced = _announced.get()
             if announced is None or announced.plan is not self:
                 return await inner(run, arguments)
+            kwargs = dict(zip(keywords, arguments, strict=False))
+            kwargs.update(resources)
             call = partial(
                 self._adapters.call,
                 run_id=announced.run_id,
                 node_=node,
-                kwargs=self.shown(dict(zip(keywords, arguments, strict=False))),
+                kwargs=kwargs,
                 task_id=_task_id(sources[-1], run.item) if sources else None,
             )
             await call("pre_node_execute")
@@ -162,7 +165,7 @@ class HookedPlan(PreparedPlan):
                 await call("post_node_execute", success=False, error=cause, result=None)
                 raise
             # A source's items are not kept, and its call gives what the collectors will get.
-            result = None if step.node.fans_out else self.shown({name: value})[name]
+            result = None if step.node.fans_out else name if name in selection.owners else value
             await call("post_node_execute", success=True, error=None, result=result)
             return value
 

@@ -12,7 +12,6 @@ from sdax_hamilton._cli.loading import load
 from sdax_hamilton._cli.settings import Pairs, driver_with_config, plan_and_inputs
 from sdax_hamilton._policy import DEFAULT_CACHE
 from sdax_hamilton._wording import did_you_mean
-from sdax_hamilton.cache import Cache
 from sdax_hamilton.errors import failures
 from sdax_hamilton.progress import Progress
 from sdax_hamilton.tree import failure_tree
@@ -63,6 +62,8 @@ def draw(sources: list[str], file: str, outputs: list[str] | None, config: Pairs
 
 def cache(folder: str | None, clear: list[str] | None, older_than: float | None) -> int:
     """Print what the cache holds, or clear it."""
+    from sdax_hamilton.cache import Cache
+
     if older_than is not None and clear is None:
         raise BadUsage("--older-than says what to clear. Add --clear.")
     if folder is not None and not os.path.isdir(folder):

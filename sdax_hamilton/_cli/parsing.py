@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import ValidationError
 
 from sdax_hamilton._cli import BadUsage
 from sdax_hamilton._plain_text import one_line
@@ -32,6 +32,8 @@ def parse(flag: str, text: str, hints: Sequence[Any]) -> Any:
 
 def _readings(text: str, hint: Any, complaints: list[str]) -> Iterator[Any]:
     """As it stands and as JSON; the other way round if it looks like a list or an object."""
+    from pydantic import PydanticUserError, TypeAdapter
+
     try:
         adapter = TypeAdapter(hint)
     except PydanticUserError:

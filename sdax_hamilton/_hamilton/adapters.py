@@ -54,7 +54,8 @@ class Adapters:
     async def call(self, hook: str, **arguments: Any) -> None:
         """Call the sync adapters, and then the async ones. It suspends only if they do."""
         self._call_sync(hook, arguments)
-        await self._call_async(hook, arguments)
+        if hook in self._set.async_hooks:
+            await self._call_async(hook, arguments)
 
     def build_result(self, outputs: dict[str, Any]) -> Any:
         """What the result builder makes of the outputs; without one, the outputs."""
@@ -63,7 +64,8 @@ class Adapters:
         return self._set.call_lifecycle_method_sync("do_build_result", outputs=outputs)
 
     def _call_sync(self, hook: str, arguments: dict[str, Any]) -> None:
-        self._set.call_all_lifecycle_hooks_sync(hook, **arguments)
+        for adapter in self._set.sync_hooks.get(hook, ()):
+            getattr(adapter, hook)(**arguments)
 
     async def _call_async(self, hook: str, arguments: dict[str, Any]) -> None:
         # Hamilton gathers them, which leaves the others running when one fails.

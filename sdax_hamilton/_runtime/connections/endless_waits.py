@@ -6,7 +6,7 @@ for one of those is stuck only if all who hold them are.
 """
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sdax_hamilton._graph.order import upstream_of
 from sdax_hamilton._runtime.connections.places import Place, Places
@@ -14,7 +14,8 @@ from sdax_hamilton._runtime.connections.turns import Claim, Turns
 from sdax_hamilton._runtime.libraries.stdlib import awaits
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._runtime.run.state import Run
-from sdax_hamilton._wording import listing
+from sdax_hamilton._runtime.run.tasks import Mark, runs_waiting_for
+from sdax_hamilton._wording import listing, position
 
 Wait = Claim | Place
 
@@ -27,8 +28,8 @@ class _Obstacle(NamedTuple):
     """Each with the resources whose release would be its letting go."""
 
 
-def why_endless(wait: Wait, enclosing: list[Run]) -> RuntimeError | None:
-    """The error for the wait, if any. `enclosing` are the runs whose nodes it is working for."""
+def why_endless(wait: Wait, mark: Mark | None) -> RuntimeError | None:
+    """The error for the wait, if any. `mark` is that of the task which waits."""
     for turn in wait.turns if isinstance(wait, Claim) else ():
         if turn.user and _awaits_run_of(turn.user.task, wait):
             cause = f"node {turn.user.node!r} is using it, and is waiting for this run"
@@ -39,9 +40,10 @@ def why_endless(wait: Wait, enclosing: list[Run]) -> RuntimeError | None:
             if isinstance(keeper, PlanRun) and keeper.is_idle() and keeper not in wait.lineage:
                 cause = f"{_who(keeper)} made a resource from it, and is a scope that was left open"
                 return _error(wait, turn.label, cause, "Close that scope, or prepare within it.")
-    if found := _find_cycle(wait, enclosing):
-        return _explain_cycle(wait, *found)
-    return None
+    if not any(_obstacles(wait)):
+        return None
+    found = _find_cycle(wait, runs_waiting_for(mark))
+    return _explain_cycle(wait, *found) if found else None
 
 
 def _find_cycle(start: Wait, enclosing: list[Run]) -> tuple[_Obstacle, Wait] | None:
@@ -108,8 +110,8 @@ def _holding_up(
 
 
 def _awaits_run_of(task: object, wait: Wait) -> bool:
-    run = next(each for each in wait.lineage if isinstance(each, PlanRun))
-    return run.owner_task is not None and awaits(task, run.owner_task)
+    owner = cast(PlanRun, wait.lineage[0].root).owner_task
+    return owner is not None and awaits(task, owner)
 
 
 def _explain_cycle(wait: Wait, obstacle: _Obstacle, other: Wait) -> RuntimeError:
@@ -131,7 +133,7 @@ def _explain_cycle(wait: Wait, obstacle: _Obstacle, other: Wait) -> RuntimeError
 
 def _who(run: Run) -> str:
     if run.item:
-        return f"item {'.'.join(map(str, run.item))}"
+        return f"item {position(run.item)}"
     return f"the run for {listing(run.program.selection.outputs)}"
 
 

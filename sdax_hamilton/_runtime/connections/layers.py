@@ -24,7 +24,7 @@ from sdax_hamilton._runtime.connections.writes import (
 )
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.run.state import Run
-from sdax_hamilton._runtime.run.tasks import runs_waiting_for_this_task
+from sdax_hamilton._runtime.run.tasks import Mark, current_mark
 from sdax_hamilton._runtime.slow_waits import slow_waits
 from sdax_hamilton._runtime.waiting import outlast
 from sdax_hamilton._wording import listing
@@ -106,10 +106,10 @@ async def _keep_turns(step: Step, inner: Call, run: Run, arguments: Arguments) -
 
 
 async def _keep_place(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
-    place, enclosing, is_held = Place(run, step), runs_waiting_for_this_task(), False
+    place, mark, is_held = Place(run, step), current_mark(), False
 
     def look(place: Place) -> str:
-        if not run.stopping and (error := why_endless(place, enclosing)):
+        if not run.stopping and (error := why_endless(place, mark)):
             run.fail(step.node.name, error)
         return ""  # Its holder logs the wait.
 
@@ -143,23 +143,29 @@ async def _wait_for(claim: Claim, step: Step) -> None:
 
 
 async def _wait_in_line(claim: Claim, step: Step) -> None:
-    run, enclosing = claim.lineage[0], runs_waiting_for_this_task()
-    what = f"a turn on {listing(turn.label for turn in claim.turns)}"
-
-    def look_again(claim: Claim) -> str:
-        # A keeper can become a scope left open, or start to wait for us, after we began to wait.
-        if error := why_endless(claim, enclosing):
-            claim.refuse(error)
-        return f"Node {claim.node!r} is still waiting for {what} after {{age}}{run.holding()}."
-
-    if error := why_endless(claim, enclosing):
+    run, mark = claim.lineage[0], current_mark()
+    if error := why_endless(claim, mark):
         raise error
-    run.emit(AttemptQueued, step.node.name, what)
-    slow_waits(run.loop).begin(run.loop, claim, look_again)
+    if run.listeners:
+        run.emit(AttemptQueued, step.node.name, _wanted_by(claim))
+    slow = slow_waits(run.loop)
+    slow.begin(run.loop, claim, partial(_look_again, mark))
     try:
         await claim.join_lines()
     finally:
-        slow_waits(run.loop).end(claim)
+        slow.end(claim)
+
+
+def _look_again(mark: Mark | None, claim: Claim) -> str:
+    """A keeper can become a scope left open, or start to wait for us, after we began to wait."""
+    if error := why_endless(claim, mark):
+        claim.refuse(error)
+    holding = claim.lineage[0].holding()
+    return f"Node {claim.node!r} is still waiting for {_wanted_by(claim)} after {{age}}{holding}."
+
+
+def _wanted_by(claim: Claim) -> str:
+    return f"a turn on {listing(turn.label for turn in claim.turns)}"
 
 
 async def outlast_statements(connections: Iterable[Any]) -> None:
@@ -172,9 +178,9 @@ def _note_writes(claim: Claim, step: Step, counts_before: Sequence[list[int | No
     for turn, before in zip(claim.turns, counts_before, strict=True):
         transaction, read_only = turn.transaction(), step.node.policy.read_only
         # A connection that joined the turn during the call has no count from before it.
-        pairs = list(zip(turn.connections, before, strict=False))
-        if transaction is None:
-            if any(change_count(connection) != count for connection, count in pairs):
-                forget_writes(claim.lineage, turn)  # The call wrote, and ended that by itself.
-        elif any(may_have_written(*pair, read_only) for pair in pairs):
-            note_write(claim.lineage, turn, transaction, step.node)
+        for connection, count in zip(turn.connections, before, strict=False):
+            if transaction is None:
+                if change_count(connection) != count:
+                    forget_writes(claim.lineage, turn)  # The call wrote, and ended that by itself.
+            elif may_have_written(connection, count, read_only):
+                note_write(claim.lineage, turn, transaction, step.node)

@@ -1,19 +1,39 @@
 """Asks a database connection whether it is in a transaction, without sending it anything."""
 
 import contextlib
+import functools
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 _PSYCOPG_IDLE, _PSYCOPG_FAILED = 0, 3
 
 
+class _Signs(NamedTuple):
+    """What the connections of one class can be asked. Some clients' instances have every name."""
+
+    in_transaction: str | None
+    """The name of a property, as on SQLite, or of a method."""
+    has_status: bool
+    counts_changes: bool
+
+
+def _find_signs(cls: type) -> _Signs:
+    names = (name for name in ("in_transaction", "is_in_transaction") if hasattr(cls, name))
+    return _Signs(next(names, None), can_tell_of_failure(cls), hasattr(cls, "total_changes"))
+
+
+_signs: Callable[[type], _Signs] = functools.lru_cache(maxsize=64)(_find_signs)
+
+
 def is_in_transaction(connection: Any) -> bool:
     """False also for one that cannot say, as DuckDB's, and for one that is closed."""
-    with contextlib.suppress(Exception):
-        for name in ("in_transaction", "is_in_transaction"):
-            if hasattr(type(connection), name):
-                answer = getattr(connection, name)  # A property on SQLite, elsewhere a method.
-                return bool(answer() if callable(answer) else answer)
+    try:
+        if name := _signs(type(connection)).in_transaction:
+            answer = getattr(connection, name)
+            return bool(answer() if callable(answer) else answer)
+    except Exception:
+        pass
     return _psycopg_status(connection) not in (None, _PSYCOPG_IDLE)
 
 
@@ -29,10 +49,10 @@ def can_tell_of_failure(cls: type) -> bool:
 
 def change_count(connection: Any) -> int | None:
     """How many rows it has ever changed, if it keeps count as SQLite does."""
-    with contextlib.suppress(Exception):
-        if hasattr(type(connection), "total_changes"):
-            return int(connection.total_changes)
-    return None
+    try:
+        return int(connection.total_changes) if _signs(type(connection)).counts_changes else None
+    except Exception:
+        return None
 
 
 def works_in_background(connection: Any) -> bool:
@@ -58,7 +78,8 @@ def may_have_written(connection: Any, count_before: int | None, read_only: bool)
 
 
 def _psycopg_status(connection: Any) -> int | None:
-    with contextlib.suppress(Exception):
-        if can_tell_of_failure(type(connection)):
-            return int(connection.info.transaction_status)
-    return None
+    try:
+        has_status = _signs(type(connection)).has_status
+        return int(connection.info.transaction_status) if has_status else None
+    except Exception:
+        return None

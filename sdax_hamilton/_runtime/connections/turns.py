@@ -12,13 +12,15 @@ left open; `endless_waits` finds those cases.
 """
 
 import asyncio
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sdax_hamilton._runtime.connections.transactions import change_count, is_in_transaction
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
+
+Line = OrderedDict["Claim", None]
 
 
 class Turn:
@@ -47,8 +49,10 @@ class Turn:
 
     def transaction(self) -> int | None:
         """A number for the open transaction, if any. It changes once that is seen to end."""
-        if any(map(is_in_transaction, self.connections)):
-            return self._transactions_ended
+        values = self.owner.values
+        for slot in self.slots:
+            if is_in_transaction(values[slot]):
+                return self._transactions_ended
         self.writers = {}
         self._transactions_ended += 1
         return None
@@ -56,19 +60,19 @@ class Turn:
     def grant_next(self) -> None:
         """Serve, in order of arrival, the waiting claims that can now be served."""
         while self.user is None:
-            line = (
-                (self.keepers[-1] if self.keepers else self.owner).part(Turns).lines.get(self, ())
-            )
-            claim = next((each for each in line if each.is_free()), None)
-            if claim is None:
+            innermost = self.keepers[-1] if self.keepers else self.owner
+            for claim in innermost.part(Turns).lines.get(self, ()):
+                if claim.is_free():
+                    claim.grant()
+                    break
+            else:
                 return
-            claim.grant()
 
 
 class Claim:
     """A request to use some turns for one call, or to keep them for a run."""
 
-    __slots__ = ("_granted", "keeps", "lineage", "node", "overrules", "task", "turns")
+    __slots__ = ("_granted", "_lines", "keeps", "lineage", "node", "overrules", "task", "turns")
 
     def __init__(
         self,
@@ -87,6 +91,7 @@ class Claim:
         self.overrules = overrules
         self.task = asyncio.current_task()
         self._granted: asyncio.Future[None] | None = None
+        self._lines: list[Line] = []
 
     @property
     def is_waiting(self) -> bool:
@@ -95,7 +100,10 @@ class Claim:
 
     def is_free(self) -> bool:
         """Whether it can be granted now."""
-        return not any(turn.user for turn in self.turns) and not any(self.keepers_in_the_way())
+        for turn in self.turns:
+            if turn.user or (turn.keepers and any(self.keepers_in_the_way())):
+                return False
+        return True
 
     def keepers_in_the_way(self) -> Iterator[tuple[Turn, Run]]:
         """Those that the claim's run is not inside."""
@@ -110,16 +118,19 @@ class Claim:
         It joins a line in each run that it is inside, so that a keeper finds its own at once.
         """
         self._granted = self.lineage[0].loop.create_future()
-        for turn, lines in self._lines():
-            lines.setdefault(turn, OrderedDict())[self] = None
+        for turn in self.turns:
+            runs = self.lineage[: self.lineage.index(turn.owner) + 1]
+            for run in runs + turn.keepers if self.overrules else runs:
+                line = run.part(Turns).lines[turn]
+                line[self] = None
+                self._lines.append(line)
         return self._granted
 
-    def leave_lines(self) -> bool:
-        """Stop waiting, and say whether it still was."""
-        was_waiting, self._granted = self._granted is not None, None
-        for turn, lines in self._lines() if was_waiting else ():
-            lines.get(turn, OrderedDict()).pop(self, None)
-        return was_waiting
+    def leave_lines(self) -> None:
+        """Stop waiting, if it was."""
+        self._granted = None
+        while self._lines:
+            self._lines.pop().pop(self, None)
 
     def grant(self) -> None:
         """Take the turns."""
@@ -151,19 +162,13 @@ class Claim:
         for turn in used:
             turn.grant_next()
 
-    def _lines(self) -> Iterator[tuple[Turn, dict[Turn, "OrderedDict[Claim, None]"]]]:
-        for turn in self.turns:
-            runs = self.lineage[: self.lineage.index(turn.owner) + 1]
-            for run in runs + turn.keepers * self.overrules:
-                yield turn, run.part(Turns).lines
-
 
 class Turns(Part):
     """The turns of one run's values, those that it keeps, and the claims that wait inside it."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self.lines: dict[Turn, OrderedDict[Claim, None]] = {}
+        self.lines: defaultdict[Turn, Line] = defaultdict(OrderedDict)
         self.kept: list[Turn] = []
         self._by_name: dict[str, tuple[Turn, ...]] = {}
         self.unreleased: set[str] = set()
@@ -171,7 +176,11 @@ class Turns(Part):
 
     def of(self, names: Iterable[str]) -> tuple[Turn, ...]:
         """The distinct turns of these exclusive values."""
-        return tuple(dict.fromkeys(turn for name in names for turn in self._of(name)))
+        found: tuple[Turn, ...] = ()
+        for name in names:
+            turns = self._of(name)
+            found = tuple(dict.fromkeys(found + turns)) if found else turns
+        return found
 
     def to_keep(self) -> list[Turn]:
         """The turns from outside that any resource of the run shares. It takes them all at once."""

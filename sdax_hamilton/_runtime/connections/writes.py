@@ -191,7 +191,10 @@ def _caused_by(words: str, cause: BaseException) -> RuntimeError:
 
 
 def _guardian(lineage: Sequence[Run], turn: Turn, node: Node) -> Run:
-    return next(run for run in lineage if run is turn.owner or _can_undo(run, turn, node))
+    for run in lineage:
+        if run is turn.owner or _can_undo(run, turn, node):
+            break
+    return run
 
 
 def _can_undo(run: Run, turn: Turn, node: Node) -> bool:
