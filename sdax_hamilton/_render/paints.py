@@ -56,6 +56,11 @@ class Progress:
         if not box.inside or history is None or box.inside[-1] not in history.fan_outs:
             return state, marked(state)
         items = history.fan_outs[box.inside[-1]]
+        # With these, "cancelled · 20 of 22" would read as how many were cancelled.
+        if name in history.fan_outs and state in ("cancelled", "failed"):
+            return state, f"{marked(state)} · {items.ended - items.failed - items.cancelled:,} done"
+        if state == "cancelled":
+            return state, f"{marked(state)} · {history.nodes[name].succeeded:,} done"
         is_cut_short = items.total is None and history.phase != "running"
         whole = f"{items.started:,}{' begun' * is_cut_short}"
         return state, f"{marked(state)} · {_items_counted(name, state, history):,} of {whole}"

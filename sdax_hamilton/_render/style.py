@@ -209,9 +209,11 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def as_of() -> str:
+def as_of(seconds_ago: float = 0) -> str:
     """For a view of a run that goes on, if the view itself will not change again."""
-    return time.strftime("as of %d %b %H:%M:%S, not live")
+    return time.strftime(
+        "as of %d %b %H:%M:%S, not live", time.localtime(time.time() - seconds_ago)
+    )
 
 
 def duration(seconds: float) -> str:

@@ -101,6 +101,14 @@ def table_text(history: History, now: float) -> str:
     return "\n".join(lines)
 
 
+def as_of(history: History, now: float, *, live: bool) -> str:
+    """When a view of the history was true, or nothing if it will stay so."""
+    if history.ended is None:
+        return "" if live else style.as_of()
+    # The call of a workspace may never hear what becomes of the resources that it leaves held.
+    return style.as_of(now - history.ended) if _holds_any(history) else ""
+
+
 def _holds_any(history: History) -> bool:
     return any(resource.count("held") for resource in history.resources.values())
 
@@ -111,10 +119,10 @@ def _status(history: History) -> str:
 
 
 def _progress(history: History, nodes: Counter[NodeState], now: float, live: bool) -> str:
-    is_final = history.phase == "closed" and not _holds_any(history)
-    as_of = [] if live or is_final else [style.as_of()]
+    words = as_of(history, now, live=live)
+    dated = [words] if words else []
     if not history.is_recorded:
-        return " · ".join([history.error or NOT_RECORDED, *as_of])
+        return " · ".join([history.error or NOT_RECORDED, *dated])
     terms = [f"{nodes['done']:,} of {counted(len(history.nodes), 'node')} done"]
     terms += [f"{number:,} {state}" for state, number in nodes.items() if state in _BAR_ORDER[1:]]
     if history.retries:
@@ -124,7 +132,7 @@ def _progress(history: History, nodes: Counter[NodeState], now: float, live: boo
     finished = next((time for time in (history.opened, history.ended) if time is not None), now)
     if history.started is not None:
         terms.append(duration(finished - history.started))
-    return " · ".join(terms + as_of)
+    return " · ".join(terms + dated)
 
 
 def _bar(nodes: Counter[NodeState], total: int) -> str:
@@ -220,7 +228,7 @@ def _summary(history: History, names: list[str], now: float) -> str:
 def _row(history: History, name: str, now: float) -> _Row:
     node, resource = history.selection.nodes[name], history.resources[name]
     state, words = resource_state(history, name, now)
-    hold = resource.latest("held")
+    hold, last_known = resource.latest("held"), now if history.ended is None else history.ended
     # A workspace may have held it since long before this call, which is all that is recorded.
     over = "over " if resource.calls.reused else ""
     return _Row(
@@ -231,7 +239,7 @@ def _row(history: History, name: str, now: float) -> _Row:
         is_valid=_yes_or_no(resource.is_valid) if hold else "",
         type=one_line(resource.value_type or "", 40),
         attempts=f"{resource.calls.attempts:,}" if resource.calls.attempts else "",
-        held=over + duration((now if hold.end is None else hold.end) - hold.start)
+        held=over + duration((last_known if hold.end is None else hold.end) - hold.start)
         if hold and resource.has_value
         else "",
         shutdown=one_line(shutdown_name(node), 40),

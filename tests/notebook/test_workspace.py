@@ -1,5 +1,7 @@
 """A workspace in a real kernel: edits, the debugger, the stop button and its endings."""
 
+import pytest
+
 from tests.notebook.kernels import ABORTED, COMMITTED
 from tests.services.conftest import postgres  # noqa: F401
 
@@ -139,3 +141,25 @@ def test_it_is_aborted_with_its_kernel(own_kernel):
     own_kernel.shut_down()
     released = (own_kernel.folder / "released").read_text().split()
     assert released == [word for pair in ABORTED for word in pair]
+
+
+def test_the_explorer_of_a_call_that_has_ended_says_as_of_when_its_resources_were_held(kernel):
+    kernel.run("""
+        import os
+        async def slow(pool: list) -> int:
+            while not os.path.exists("go"):
+                await asyncio.sleep(0.01)
+            os.remove("go")
+            return 1
+        ws = Driver(pool, close_pool, slow).workspace()
+    """)
+    if not kernel.value("__import__('ipykernel').version_info >= (7, 4)"):
+        pytest.skip("No click reaches a kernel that is busy.")
+    cell = kernel.start("await ws.execute(['slow'])")
+    kernel.choose(cell, "slow")
+    assert "not live" not in kernel.shown(cell)
+
+    (kernel.folder / "go").touch()
+
+    kernel.until(lambda: "not live" in kernel.shown(cell))
+    assert kernel.finish(cell).models

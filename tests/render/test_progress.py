@@ -212,3 +212,22 @@ def test_no_exception_is_kept():
     del error
     assert reference() is None
     assert history.error == history.nodes["f"].error == "Trouble: gone"
+
+
+async def test_the_boxes_of_a_cancelled_fan_out_say_how_many_items_were_done():
+    flow = build("""
+        from hamilton.htypes import Collect, Parallelizable
+        def number() -> Parallelizable[int]: yield from range(5)
+        async def page(number: int) -> int: return await asyncio.sleep(600 * (number > 2), 1)
+        def pages(page: Collect[int]) -> int: return 0
+    """)
+    plan, history = watched(flow, ["pages"])
+    running = asyncio.ensure_future(plan.execute())
+    await until(lambda: history.fan_outs["number"].ended == 3)
+    running.cancel()
+    await asyncio.wait([running])
+
+    layout = Layout.of(Viewpoint().picture(history.selection), has_states=True)
+    boxes = Seen(layout.painted(Progress(history))).boxes
+
+    assert boxes["number"][-1] == boxes["page"][-1] == "⊘ cancelled · 3 done"

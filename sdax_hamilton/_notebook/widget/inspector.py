@@ -20,7 +20,7 @@ from sdax_hamilton._render.failures import failures_html
 from sdax_hamilton._render.paints import Progress
 from sdax_hamilton._render.states import SLOW
 from sdax_hamilton._render.style import RULE, collapsible, panel
-from sdax_hamilton._render.table import NOT_RECORDED, table_html, table_text
+from sdax_hamilton._render.table import NOT_RECORDED, as_of, table_html, table_text
 from sdax_hamilton._render.timeline import timeline
 from sdax_hamilton._render.viewpoint import Viewpoint
 from sdax_hamilton._run_view import Command
@@ -118,7 +118,7 @@ class Inspector(Explorer, Display):
         if watch.is_aborting:
             return "aborting: nothing more will start or commit"
         if watch.history.phase != "open":
-            return ""
+            return as_of(watch.history, watch.now(), live=True)
         if watch.is_in_block:
             return "in use by an async with block"
         order = watch.release_order
