@@ -99,7 +99,9 @@ class Reading:
             parts = _parts_of(self._code, node)
             if self._undo_calls(parts, self._variables):
                 self._with_variables.append(node)
-            recipe = self._recipes[node] = self._join(parts, reads_files(node), node)
+            bare = _join(parts, innermost(node.function))
+            recipe = self._with_files(bare, parts) if reads_files(node) else bare
+            self._recipes[node] = recipe
         return recipe
 
     def given(self, value: object, label: str, *, strings: bool | Literal["likely"]) -> Given:
@@ -107,9 +109,8 @@ class Reading:
         is_never_a_path = type(value) in ATOMS and type(value) is not str
         parts = self._values.value_parts(value, label, files=False if is_never_a_path else strings)
         self._undo_calls(parts, self._variables_of_values)
-        bare = self._join(parts, False)
-        has_paths = any(part.paths for part in parts)
-        return Given(bare, self._join(parts, True) if has_paths else bare, _classes(parts[0]))
+        bare = _join(parts)
+        return Given(bare, self._with_files(bare, parts), _classes(parts[0]))
 
     def content(self, value: object) -> Content:
         """What a change in place would change. The code of its classes is no part of that."""
@@ -207,19 +208,13 @@ class Reading:
     def _effects(self) -> Effects:
         return Effects(self._makers, Reader(by_identity=True))
 
-    def _join(self, parts: list[Part], with_files: bool, node: Node | None = None) -> Fingerprint:
-        main = node and innermost(node.function)
-        named: dict[str, bytes] = {}
-        for part in parts:
-            label = label_of(part, main)
-            named[label] = combine(named[label], part.content) if label in named else part.content
-        digest = joined(parts, False)
+    def _with_files(self, bare: Fingerprint, parts: list[Part]) -> Fingerprint:
         # The ledger has one stamp for a path, so a likely file counts as any other path does.
-        if with_files and (paths := sorted({str(path) for part in parts for path in part.paths})):
-            changes = self.files(paths)
-            named.update((f"file `{p}`", combine(n)) for p, n in zip(paths, changes, strict=True))
-            digest = combine(digest, changes)
-        return Fingerprint(digest, named, held=tuple([h for part in parts for h in part.held]))
+        if not (found := {str(path) for part in parts for path in part.paths}):
+            return bare
+        changes = self.files(paths := sorted(found))
+        files = {f"file `{path}`": combine(n) for path, n in zip(paths, changes, strict=True)}
+        return Fingerprint(combine(bare.digest, changes), {**bare.parts, **files}, held=bare.held)
 
     def _changes_to(self, path: str) -> int:
         changes = self._files.get(path)
@@ -229,6 +224,18 @@ class Reading:
             changes += now != then
             self._ledger.files[path], self._files[path] = (now, changes), changes
         return changes
+
+
+def _join(parts: list[Part], main: object = None) -> Fingerprint:
+    named: dict[str, bytes] = {}
+    held: list[object] = []
+    for part in parts:
+        label = label_of(part, main)
+        named[label] = combine(named[label], part.content) if label in named else part.content
+        held += part.held
+    # Most items of a fan-out are plain data, which is one part that refers to no other.
+    digest = joined(parts, False) if parts[0].followed else parts[0].content
+    return Fingerprint(digest, named, held=tuple(held))
 
 
 def _parts_of(reader: Reader, node: Node) -> list[Part]:
