@@ -33,8 +33,9 @@
     A `TypeError` with `path` ("global `CLIENT`._pool[0]") and `reason`. Its message has both, and
     the caller adds the node and the way out.
 
-`recipes` keeps the parts themselves, and `comparison` holds them against the present, leaving out
-the counters and logs that the dataflow's own code changes. They serve `within=`.
+`recipes` keeps the parts themselves, `past` says how they stood as a scope opened, and `comparison`
+holds that against the present, leaving out the counters and logs that the dataflow's own code
+changes. They serve `within=`. `checksums` spares a second reading of data that has not changed.
 
 Digests are stored on disk. A change to how anything is read makes every stored result a miss.
 """

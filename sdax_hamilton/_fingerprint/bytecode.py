@@ -52,6 +52,8 @@ _LAYOUT = {"NOP", "EXTENDED_ARG", "NOT_TAKEN", "PUSH_NULL", "PRECALL", "RESUME"}
 _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR", "LOAD_FAST_BORROW": "LOAD_FAST"}
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _CLASS_NOTES = {Instruction("STORE_NAME", "__doc__"), Instruction("STORE_NAME", "__firstlineno__")}
+_INDIRECT = frozenset({"environ", "getenv", "query", "eval"})
+_IMPORT = dis.opmap["IMPORT_NAME"]
 _CONSTANTS = frozenset(dis.hasconst)
 _NAMES = frozenset(dis.hasname + dis.haslocal + dis.hasfree)
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
@@ -83,6 +85,31 @@ def read_code(code: CodeType) -> Code:
     read = Code(digest, _distinct(chains), _distinct(imports), _distinct(environment), instructions)
     _known[id(code)] = weakref.ref(code, functools.partial(_known.pop, id(code))), read
     return read
+
+
+def names_in(code: CodeType) -> tuple[str, ...] | None:
+    """The first name of each of its `chains`, among others, at a hundredth of the cost.
+
+    It is `None` for code that may have `imports`, an `environment`, or a query that names a global.
+    """
+    names = code.co_names
+    if names and (not _INDIRECT.isdisjoint(names) or _IMPORT in code.co_code[::2]):
+        return None
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            if (nested := names_in(constant)) is None:
+                return None
+            names += nested
+    return names
+
+
+def strings_in(code: CodeType) -> Iterator[str]:
+    """The strings that it uses as constants, and that what is nested in it does."""
+    for operation, constant in read_code(code).instructions:
+        if operation == "LOAD_CONST" and type(constant) is str:
+            yield constant
+        elif type(constant) is CodeType:
+            yield from strings_in(constant)
 
 
 def parameters_of(code: CodeType) -> tuple[str, ...]:

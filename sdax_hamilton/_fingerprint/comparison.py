@@ -18,8 +18,9 @@ from sdax_hamilton._fingerprint.digests import ATOMS
 from sdax_hamilton._fingerprint.effects import Effects
 from sdax_hamilton._fingerprint.files import changed_at
 from sdax_hamilton._fingerprint.parts import Part
+from sdax_hamilton._fingerprint.past import Past
 from sdax_hamilton._fingerprint.reader import Reader, innermost, label_of
-from sdax_hamilton._fingerprint.recipes import Recipes, value_of
+from sdax_hamilton._fingerprint.recipes import value_of
 from sdax_hamilton._fingerprint.tables import is_table
 from sdax_hamilton._fingerprint.uses import Effect
 from sdax_hamilton._graph.model import Node
@@ -41,19 +42,15 @@ class Dataflow:
     """The values that those nodes were given."""
     given: Mapping[str, Any]
     """The inputs and the config."""
-    made_at: int = 0
-    """A time in nanoseconds before which no change to a file counts."""
     ran_until: float = float("inf")
 
 
 class Comparison:
     """Compares recipes with the present. It looks at each part once, however many nodes have it."""
 
-    def __init__(self, dataflow: Dataflow, *recipes: Recipes) -> None:
+    def __init__(self, dataflow: Dataflow, past: Past) -> None:
         self._dataflow = dataflow
-        self._roots = {name: root for each in recipes for name, root in each.roots.items()}
-        self._settled = {old: new for each in recipes for old, new in each.settled.items()}
-        self._files = {part: files for each in recipes for part, files in each.files.items()}
+        self._past = past
         self._reader = Reader(by_identity=True)
         self._read: set[Part] = set()
         self._unchanged: set[tuple[Part, Part]] = set()
@@ -70,13 +67,13 @@ class Comparison:
 
     def _changes(self, name: str, root: Part, main: object = None) -> list[str]:
         changes: list[str] = []
-        pairs = [(self._roots[name], root)]
+        pairs = [(self._past.root(name), root)]
         met = set(pairs)
-        for then, now in pairs:
-            changes += (f"file {path!r}" for path in self._changed_files(then, now))
-            settled = self._settled.get(then)
-            if settled and settled.content == now.content:
-                then = settled
+        for read, now in pairs:
+            then = self._past.changed.get(read, read)
+            changes += (f"file {path!r}" for path in self._changed_files(read, then, now))
+            if then.content != now.content and read in self._past.changed_by_nodes:
+                then = read  # A cell that is run again undoes what the nodes did.
             before, after = then.followed or (), now.followed or ()
             if then.content == now.content:
                 below: Iterable[tuple[Part, Part]] = zip(before, after, strict=True)
@@ -128,17 +125,16 @@ class Comparison:
             return True
         return maybe in effect("makers") and id(value) in self._shared_objects
 
-    def _changed_files(self, then: Part, now: Part) -> list[str]:
-        if then not in self._files:
+    def _changed_files(self, read: Part, then: Part, now: Part) -> list[str]:
+        if read not in self._past.files:
             return []
-        before, dataflow = self._files[then], self._dataflow
+        before, ran_until = self._past.files[read], self._dataflow.ran_until
         return [
             path
             for path in sorted(set(then.paths).intersection(now.paths))
             if before.get(path) != now.files.get(path)
-            and (at := changed_at(path)) >= dataflow.made_at
             and not self._is_named_by("held", path)
-            and not (at <= dataflow.ran_until and self._is_named_by("ran", path))
+            and not (changed_at(path) <= ran_until and self._is_named_by("ran", path))
         ]
 
     def _is_named_by(self, whose: str, path: str) -> bool:

@@ -15,6 +15,8 @@ class Contents(NamedTuple):
     """Whether the items are the user's own data, so that a string among them may name a file."""
     is_sealed: bool = False
     """Whether the items are a library's internals. If one cannot be read, the whole cannot."""
+    is_fixed: bool = False
+    """Whether the object keeps these items for life, so that only they could change in place."""
 
 
 class Given(NamedTuple):
@@ -40,7 +42,11 @@ UNSET = Contents("unset")
 """The value of a variable that has none, as for the name of a builtin among the globals."""
 
 
-def attributes(kind: str, values: Mapping[str, Any], *, is_plain: bool = False) -> Contents:
+def attributes(
+    kind: str, values: Mapping[str, Any], *, is_plain: bool = False, is_fixed: bool = False
+) -> Contents:
     """Values that go by name."""
     steps = [f".{name}" for name in values]
-    return Contents(f"{kind}{''.join(steps)}", list(values.values()), steps, is_plain)
+    return Contents(
+        f"{kind}{''.join(steps)}", list(values.values()), steps, is_plain, False, is_fixed
+    )

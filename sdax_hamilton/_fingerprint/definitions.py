@@ -6,18 +6,20 @@ import importlib.util
 import os
 import sys
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import EnumType
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from sdax_hamilton._fingerprint.bytecode import Chain, Import, chains_in, read_code
+from sdax_hamilton._fingerprint.bytecode import Chain, Import, chains_in, names_in, read_code
 from sdax_hamilton._fingerprint.contents import UNSET, Contents, Variable
 from sdax_hamilton._fingerprint.installed import library_named
 from sdax_hamilton._fingerprint.objects import member_data
 from sdax_hamilton.declarations import HAMILTON_STAGES
 
 Namespace = dict[str, Any]
+_Function = tuple[CodeType, list[object], list[Variable]]
+"""A function's code, its annotations, and its closure, defaults and attributes."""
 
 # With one of these builtins, code can reach any global.
 _REACH_ANYTHING = ("globals", "eval", "exec")
@@ -43,6 +45,7 @@ class Definitions:
         self._ignore = ignore
         self._subject = subject
         """The function whose parameters `ignore` names."""
+        self._set_aside: dict[FunctionType, _Function] = {}
 
     def contents(self, subject: Any) -> Contents:
         """Of a variable, a function, a class or a module."""
@@ -54,42 +57,67 @@ class Definitions:
             return self._function(subject)
         return self._class(subject) if isinstance(subject, type) else self._module(vars(subject))
 
+    def set_aside(self, function: FunctionType) -> list[object] | None:
+        """Keep the function as it is now, for `contents` to read later, without disassembling it.
+
+        It gives the annotations and every variable that the contents may have. If those cannot be
+        told from the names in the code alone, it gives `None`.
+        """
+        names, namespace = names_in(function.__code__), function.__globals__
+        if names is None:
+            return None
+        variables: list[object] = []
+        for name in names:
+            value = namespace.get(name, UNSET)
+            if name in _REACH_ANYTHING or name == "modules" or self._is_users_module(value):
+                return None
+            variables.append(Variable("global", name, namespace, value))
+        _, hints, own = self._set_aside[function] = self._as_it_is(function)
+        return [*variables, *hints, *own]
+
     def _function(self, function: FunctionType) -> Contents:
-        code, namespace = read_code(function.__code__), function.__globals__
-        ignored = self._ignore if function is self._subject else ()
-        variables = [
-            *(found for chain in code.chains for found in self._globals(namespace, chain)),
-            *(found for each in code.imports for found in self._imported(namespace, each)),
-            *(
-                Variable("environment variable", name, os.environ, os.environ.get(name))
-                for name in code.environment
-                if name not in self._ignore
-            ),
-            *(
+        raw, hints, own = self._set_aside.get(function) or self._as_it_is(function)
+        code, namespace = read_code(raw), function.__globals__
+        items = [function.__name__, code.digest, *hints]
+        for chain in code.chains:
+            items += self._globals(namespace, chain)
+        for statement in code.imports:
+            items += self._imported(namespace, statement)
+        for name in code.environment:
+            if name not in self._ignore:
+                items.append(
+                    Variable("environment variable", name, os.environ, os.environ.get(name))
+                )
+        return Contents("function", items + own)
+
+    def _as_it_is(self, function: FunctionType) -> _Function:
+        own: list[Variable] = []
+        if function.__closure__:
+            own += (
                 Variable("variable", name, cell, value)
                 for name, cell, value in closure_of(function)
                 if name not in self._ignore
-            ),
-            *(
+            )
+        if function.__defaults__ or function.__kwdefaults__:
+            own += (
                 Variable("default", name, function, value)
                 for name, value in defaults_of(function).items()
-                if name not in ignored
-            ),
-            *(
-                Variable("attribute", name, function, value)
-                for name, value in vars(function).items()
-                if name not in HAMILTON_STAGES and (name == "__wrapped__" or name[:2] != "__")
-            ),
-        ]
-        hints = self._annotations(function, namespace)
-        return Contents("function", (function.__name__, code.digest, *hints, *variables))
+                if function is not self._subject or name not in self._ignore
+            )
+        for name, value in vars(function).items():
+            if name not in HAMILTON_STAGES and (name == "__wrapped__" or name[:2] != "__"):
+                own.append(Variable("attribute", name, function, value))
+        return function.__code__, self._annotations(function, function.__globals__), own
+
+    def _is_users_module(self, value: object) -> bool:
+        return issubclass(type(value), ModuleType) and self._is_users(vars(value))
 
     def _class(self, kind: type) -> Contents:
         members = {name: value for name, value in vars(kind).items() if name not in _CLASS_NOTES}
         if isinstance(kind, EnumType):
             values: Mapping[str, Any] = kind.__members__
             members = {name: value for name, value in members.items() if not _is_sunder(name)}
-            members.update({name: member_data(each) for name, each in values.items()})
+            members.update({n: Contents("tuple", member_data(each)) for n, each in values.items()})
         if "__dataclass_params__" in members:
             members = {name: value for name, value in members.items() if not _is_generated(value)}
         if "__pydantic_decorators__" in members:
@@ -120,8 +148,7 @@ class Definitions:
             reaches_anything = value is UNSET and (position > 1 or name in _REACH_ANYTHING)
             if reaches_anything or chain[:2] == ("sys", "modules"):
                 yield self._module(namespace)
-            is_module = issubclass(type(value), ModuleType) and self._is_users(vars(value))
-            if position == len(chain) or not is_module:
+            if position == len(chain) or not self._is_users_module(value):
                 yield Variable("global", name, namespace, value)
                 return
             namespace = vars(value)
@@ -151,9 +178,12 @@ class Definitions:
         except NameError:  # From Python 3.14, they are evaluated now, and may name anything.
             annotationlib = importlib.import_module("annotationlib")
             hints = annotationlib.get_annotations(owner, format=annotationlib.Format.STRING)
-        chains = [chain for text in _quoted(list(hints.values())) for chain in chains_in(text)]
-        named = [v for c in chains if c[0] in namespace for v in self._globals(namespace, c)]
-        return [" ".join(hints), *hints.values(), *named]
+        found = [" ".join(hints), *hints.values()]
+        for text in _quoted(hints.values()):
+            for chain in chains_in(text):
+                if chain[0] in namespace:
+                    found += self._globals(namespace, chain)
+        return found
 
 
 def closure_of(function: FunctionType) -> Iterator[tuple[str, CellType, object]]:
@@ -182,7 +212,7 @@ def _is_library(name: str, value: object) -> bool:
     return isinstance(value, type | FunctionType) and library_named(value.__module__) == name
 
 
-def _quoted(hints: list[Any]) -> Iterator[str]:
+def _quoted(hints: Iterable[Any]) -> Iterator[str]:
     """The annotations, and the parts of them, that are still text."""
     for hint in hints:
         if isinstance(hint, str):
@@ -190,7 +220,7 @@ def _quoted(hints: list[Any]) -> Iterator[str]:
         elif isinstance(hint, typing.ForwardRef):
             yield hint.__forward_arg__
         elif type(hint) is not type and typing.get_origin(hint) not in (None, typing.Literal):
-            yield from _quoted(list(getattr(hint, "__args__", ())))
+            yield from _quoted(getattr(hint, "__args__", ()))
 
 
 def _is_generated(member: object) -> bool:
@@ -211,11 +241,12 @@ def _pydantic_members(kind: Any, members: Namespace) -> Namespace:
     kept = {name: value for name, value in members.items() if not name.startswith("__pydantic_")}
     kept.update(members.get("__pydantic_fields__") or {})
     decorators = members["__pydantic_decorators__"]
-    kept["validators"] = [
-        (name, each.info)
+    validators = [
+        Contents("tuple", (name, each.info))
         for group in decorators.__dataclass_fields__
         for name, each in getattr(decorators, group).items()
     ]
+    kept["validators"] = Contents("list", validators)  # A new list would look like a new value.
     # It goes into the JSON schema, which is often part of a prompt.
     kept["docstring"] = kind.__doc__ if "model_config" in members else None
     return kept

@@ -2,6 +2,7 @@
 
 import marshal
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -22,6 +23,8 @@ class Fingerprint(NamedTuple):
     """What counted by identity. It is kept alive, so that no other object can get its address."""
     paths: tuple[str, ...] = ()
     """Each `Path` in a value, and each string that was looked up, whether or not it exists."""
+    files: Mapping[str, bytes] = MappingProxyType({})
+    """What was found at those of them that counted."""
 
 
 class Unreadable(TypeError):

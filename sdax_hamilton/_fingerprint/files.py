@@ -1,6 +1,7 @@
 """Counts a file by its size and time, and a folder by its files."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from sdax_hamilton._fingerprint.digests import Unreadable, combine
 
 MOST_FILES = 100_000
 _LONGEST_PATH = 4096
+_URL = re.compile(r"^(?:file:|[\w+]+:///)([^?]*).*")
 
 
 class LikelyFile(str):
@@ -18,16 +20,24 @@ class LikelyFile(str):
 def named_files(items: Iterable[object], only_likely: bool) -> Iterator[str]:
     """The strings among the items that are worth looking up."""
     for item in items:
-        if type(item) is str and may_name_file(item):
+        # A subclass's own `__str__` may say something else, as an enum's does.
+        if issubclass(type(item), str) and may_name_file(text := str.__str__(item)):
             if not only_likely:
-                yield item
-            elif os.sep in item or "/" in item or os.path.splitext(item)[1][1:].isalnum():
-                yield LikelyFile(item)
+                yield text
+            elif os.sep in text or "/" in text or os.path.splitext(text)[1][1:].isalnum():
+                yield LikelyFile(text)
 
 
 def may_name_file(text: str) -> bool:
     """Whether a string is worth looking up. A lone "/" is taken for a separator."""
     return len(text) < _LONGEST_PATH and "\n" not in text and bool(text.strip("/\\"))
+
+
+def is_found_from(path: str, folder: str) -> bool:
+    """Whether it is a relative path, by itself or as in "sqlite:///shop.db", to something there."""
+    path = os.path.expanduser(_URL.sub(r"\1", path))
+    is_relative = may_name_file(path) and not os.path.isabs(path)
+    return is_relative and os.path.exists(os.path.join(folder, path))
 
 
 def stamp(path: str) -> bytes | None:

@@ -11,7 +11,13 @@ from sdax_hamilton._fingerprint.bytecode import read_code
 from sdax_hamilton._fingerprint.contents import UNSET, Contents, Given, Variable, attributes
 from sdax_hamilton._fingerprint.definitions import closure_of, defaults_of
 from sdax_hamilton._fingerprint.installed import FRAMEWORK, library_named, library_of
-from sdax_hamilton._fingerprint.objects import EXACT, Read, read_object, special_reader
+from sdax_hamilton._fingerprint.objects import (
+    EXACT,
+    Read,
+    is_all_attributes,
+    read_object,
+    special_reader,
+)
 
 _MADE_BY_PYTHON_CODE = 1 << 9
 _IMMUTABLE = 1 << 8
@@ -27,6 +33,7 @@ class Kinds:
         self._own = own
         self._ignore = ignore
         self._classes: dict[int, tuple[type, str | None, Read | None]] = {}
+        self._are_all_attributes: dict[int, bool] = {}
 
     def is_users(self, namespace: Mapping[str, Any]) -> bool:
         return library_of(namespace) in (None, self._own)
@@ -43,7 +50,8 @@ class Kinds:
         if kind is Given:
             return Contents("given", (value.value,))
         if kind is functools.partial and _is_hamiltons(value.func):
-            return Contents("partial", (value.func, value.args, self._kept(value.keywords)))
+            items = value.func, value.args, self._kept(value.keywords)
+            return Contents("partial", items, is_fixed=True)
         if exact := EXACT.get(kind):
             return exact(value)
         if issubclass(kind, type):
@@ -70,6 +78,22 @@ class Kinds:
         return (special and special(value)) or read_object(
             value, is_users=library is None, with_cached=not self._by_identity
         )
+
+    def is_all_attributes(self, kind: type) -> bool:
+        """Whether an instance is sure to be unchanged while its attributes are.
+
+        Within a process, what the user's own `__getstate__` gives is taken to follow from them.
+        """
+        known = self._are_all_attributes.get(id(kind))
+        if known is None:
+            _, library, special = self._class(kind)
+            is_trusted = self._by_identity and library is None
+            known = self._are_all_attributes[id(kind)] = (
+                kind is not object
+                and special is None
+                and is_all_attributes(kind, whatever_it_pickles=is_trusted)
+            )
+        return known
 
     def _class(self, kind: type) -> tuple[type, str | None, Read | None]:
         """A class, its library if it counts by name, and any special way to read its instances."""
@@ -102,7 +126,8 @@ class Kinds:
         code = function.__code__
         # Two lambdas of one library function have the same name.
         which = read_code(code).digest.hex() if code.co_name == "<lambda>" else ""
-        return attributes(f"{library} {code.co_qualname}{which}", held)
+        kind = f"{library} {code.co_qualname}{which}"
+        return attributes(kind, held, is_fixed=library in FRAMEWORK or library == "contextlib")
 
     def _bound(self, name: str, value: Any) -> Any:
         if name.endswith(_LITERALS) and isinstance(value, dict):
@@ -122,14 +147,14 @@ class Kinds:
         module = type(owner).__module__
         if module == "random" and getattr(sys.modules[module], name, None) is method:
             return _named(module, name, module, libraries)  # As if written `random.choice`.
-        return Contents("method", (getattr(method, "__func__", name), owner))
+        return Contents("method", (getattr(method, "__func__", name), owner), is_fixed=True)
 
 
 def _named(library: str | None, name: str, module: str, libraries: set[str]) -> Contents | None:
     if library is None:
         return None
     libraries.add(library)
-    return Contents(f"name {module}:{name}")
+    return Contents(f"name {module}:{name}", is_fixed=True)
 
 
 def _default_of(variable: ContextVar[object]) -> object:

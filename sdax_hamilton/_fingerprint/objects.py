@@ -3,6 +3,7 @@
 import copyreg
 import dataclasses
 import functools
+import gc
 import types
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from sdax_hamilton._fingerprint.tables import TABLES, name_of
 Read = Callable[[Any], Contents | None]
 
 _CONTAINER_MODULES = ("builtins", "collections", "functools", "types", "argparse")
+_PICKLING_METHODS = ("__getstate__", "__reduce__", "__reduce_ex__")
 
 
 def read_object(value: Any, *, is_users: bool, with_cached: bool) -> Contents:
@@ -31,8 +33,11 @@ def read_object(value: Any, *, is_users: bool, with_cached: bool) -> Contents:
     if isinstance(reduced, str):  # It goes by a global name, as a cached function does.
         own = getattr(value, "__dict__", {})
         if "__wrapped__" in own:
-            return Contents("wrapper", (kind, own["__wrapped__"]))
-        return Contents("named", (kind, reduced, own if is_users else None))
+            return Contents("wrapper", (kind, own["__wrapped__"]), is_fixed=True)
+        if not reduced.replace(".", "_").isidentifier():
+            # That is no global's name. It is so for `numpy.frompyfunc`, around a function.
+            return Contents("unnamed", (kind, reduced, *gc.get_referents(value)))
+        return Contents("named", (kind, reduced, own if is_users else None), is_fixed=not is_users)
     maker, arguments, state, members, pairs = (*reduced, None, None, None)[:5]
     if isinstance(value, set | frozenset):
         arguments = frozenset(value)
@@ -57,6 +62,15 @@ def special_reader(kind: type) -> Read | None:
     return None
 
 
+def is_all_attributes(kind: Any, *, whatever_it_pickles: bool) -> bool:
+    """Whether `read_object` can find nothing in its instances but what their attributes hold."""
+    pickles_as_usual = kind not in copyreg.dispatch_table and all(
+        getattr(kind, name) is getattr(object, name) for name in _PICKLING_METHODS
+    )
+    # A class that is written in C, and has a state of its own, also has a `__new__` of its own.
+    return kind.__new__ is object.__new__ and (whatever_it_pickles or pickles_as_usual)
+
+
 def member_data(member: Any) -> tuple[object, ...]:
     """The value of an enum's member, and what its class's own `__new__` or `__init__` has added."""
     added = [(name, value) for name, value in vars(member).items() if not name.endswith("_")]
@@ -65,7 +79,7 @@ def member_data(member: Any) -> tuple[object, ...]:
 
 def _pickles_itself(kind: type) -> bool:
     """Whether the user has said what its instances consist of."""
-    methods = (getattr(kind, name) for name in ("__getstate__", "__reduce__", "__reduce_ex__"))
+    methods = (getattr(kind, name) for name in _PICKLING_METHODS)
     return any(type(m) is types.FunctionType and not library_of(m.__globals__) for m in methods)
 
 
@@ -80,17 +94,18 @@ def _dict(value: dict[Any, Any]) -> Contents:
 
 def _by_class(value: object) -> Contents:
     """For what holds no data of the user's, such as a semaphore or a logger."""
-    return Contents("stateless", (type(value),))
+    return Contents("stateless", (type(value),), is_fixed=True)
 
 
 def _lock(lock: object) -> Contents:
     """The user's own lock holds no data. A library's marks a pool or a client: see `Walk`."""
-    return Contents("lock")
+    return Contents("lock", is_fixed=True)
 
 
 def _by(*names: str) -> Read:
+    """For an object whose attributes are set once, when it is made."""
     return lambda value: attributes(
-        type(value).__name__, {name: getattr(value, name, None) for name in names}
+        type(value).__name__, {name: getattr(value, name, None) for name in names}, is_fixed=True
     )
 
 
@@ -121,7 +136,7 @@ def _dataclass_field(field: Any) -> Contents:
 
 def _hint(hint: Any) -> Contents:
     items = getattr(hint, "__origin__", None), getattr(hint, "__args__", ())
-    return Contents("hint", (*items, getattr(hint, "__metadata__", ())))
+    return Contents("hint", (*items, getattr(hint, "__metadata__", ())), is_fixed=True)
 
 
 def _pydantic_model(model: Any) -> Contents:
@@ -130,6 +145,10 @@ def _pydantic_model(model: Any) -> Contents:
     chosen = getattr(model, "__pydantic_fields_set__", None)
     items = type(model), attributes("fields", values, is_plain=True), private, chosen
     return Contents("model", items, None, True)
+
+
+def _partial(call: Any) -> Contents:
+    return Contents("partial", (call.func, call.args, call.keywords), is_fixed=True)
 
 
 def _sequence(value: Any) -> Contents:
@@ -149,14 +168,14 @@ EXACT: dict[type, Callable[[Any], Contents]] = {
     memoryview: _buffer,
     object: _bare_object,
     types.MappingProxyType: lambda proxy: Contents("proxy", (dict(proxy),), None, True),
-    functools.partial: lambda call: Contents("partial", (call.func, call.args, call.keywords)),
+    functools.partial: _partial,
 }
 """How to read the instances of these classes, but not those of their subclasses."""
 
 _SPECIAL: dict[tuple[str, str], Read] = {
     **TABLES,
     ("enum", "Enum"): _enum_member,
-    ("pathlib", "PurePath"): lambda path: Contents("path", (type(path), str(path))),
+    ("pathlib", "PurePath"): lambda path: Contents("path", (type(path), str(path)), is_fixed=True),
     ("pydantic", "BaseModel"): _pydantic_model,
     ("builtins", "property"): _by("fget", "fset", "fdel"),
     ("builtins", "staticmethod"): _by("__func__"),

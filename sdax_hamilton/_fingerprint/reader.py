@@ -6,9 +6,11 @@ from types import FunctionType
 from typing import Any, Literal
 
 from sdax_hamilton._fingerprint.bytecode import parameters_of
+from sdax_hamilton._fingerprint.checksums import checksum
 from sdax_hamilton._fingerprint.contents import Contents, Given
 from sdax_hamilton._fingerprint.definitions import defaults_of
 from sdax_hamilton._fingerprint.digests import ATOMS, Fingerprint, combine
+from sdax_hamilton._fingerprint.files import named_files
 from sdax_hamilton._fingerprint.installed import FRAMEWORK, has_version, library_of
 from sdax_hamilton._fingerprint.parts import Part, Parts, joined
 from sdax_hamilton._graph.model import Node
@@ -23,12 +25,16 @@ class Reader:
         ignore: Iterable[str] = (),
         substitute: Callable[[Any], Any] | None = None,
         by_identity: bool = False,
+        is_watching: bool = False,
     ) -> None:
+        """With `is_watching`, the part of each definition is watched from the time it is read."""
         self._ignore = frozenset(ignore)
-        self._rules = self._ignore, substitute, by_identity
+        self._rules = self._ignore, substitute, by_identity, is_watching
         self._common = Parts(*self._rules)
         self._parts: dict[tuple[str | None, object], Parts] = {(None, None): self._common}
         self._code_of_values: dict[tuple[tuple[Part, ...], bool], Fingerprint] = {}
+        self._libraries: dict[int, tuple[str | None, object]] = {}
+        """By the address of a module's globals, which are kept so that no others can get it."""
 
     def value(
         self,
@@ -40,13 +46,13 @@ class Reader:
     ) -> Fingerprint:
         """With `names_only`, as for what a resource is made from, no file is looked at."""
         files = False if names_only else files
-        if type(value) in ATOMS and not (files and type(value) is str):
-            digest = combine(value)
+        if (digest := plain_digest(value, files)) is not None:
             return Fingerprint(digest, {label: digest})
         root = self._common.read(label, value, Given(value, files == "likely") if files else value)
         digest = root.digest(not names_only)
-        libraries, paths = self._versioned(root.libraries), tuple(map(str, root.paths))
-        own = Fingerprint(digest, {label: digest}, libraries, tuple(root.held), paths)
+        libraries, paths = self._versioned(root.libraries), tuple(root.paths)
+        found = root.files if paths and not names_only else {}
+        own = Fingerprint(digest, {label: digest}, libraries, tuple(root.held), paths, found)
         if not root.definitions:
             return own
         # The items of a fan-out mostly have the same classes, which are joined only once.
@@ -61,7 +67,12 @@ class Reader:
             own.libraries | code.libraries,
             own.held + code.held,
             paths,
+            found,
         )
+
+    def checksum(self, value: object) -> bytes | None:
+        """While this is the same, so is the value. It is quicker to take than a fingerprint."""
+        return checksum(value, self._common.kinds, ())
 
     def function(self, function: Callable[..., Any]) -> Fingerprint:
         """Of anything that can be called."""
@@ -90,6 +101,21 @@ class Reader:
         label = f"the declaration of `{node.label}`"
         return parts.reached_from(parts.read(label, node, Contents("node", items)), seen)
 
+    def set_aside(self, node: Node, seen: set[Part]) -> list[Part] | None:
+        """Read only what a node's function may reach, so that `node_parts` can be put off.
+
+        It will then find the node as it is now. `None` says that it cannot be put off.
+        """
+        function = node.function
+        if node.decorate or type(function) is not FunctionType or "__wrapped__" in vars(function):
+            return None
+        has_defaults = function.__defaults__ or function.__kwdefaults__
+        if has_defaults and str in map(type, defaults_of(function).values()):
+            return None  # It may name a file.
+        if self._library_of(function) in FRAMEWORK:
+            return None
+        return self._parts_for(function).set_aside(function, seen)
+
     def value_parts(
         self,
         value: object,
@@ -99,16 +125,31 @@ class Reader:
         files: bool | Literal["likely"] = True,
     ) -> list[Part]:
         """All the parts of a value's fingerprint but those in `seen`. The first is its own."""
+        return self._common.reached_from(self.value_part(value, label, files=files), seen)
+
+    def value_part(
+        self, value: object, label: str, *, files: bool | Literal["likely"] = True
+    ) -> Part:
+        """A value's own part. The definitions in it are not followed."""
+        if type(value) in ATOMS:
+            paths = list(named_files([value], files == "likely")) if files else ()
+            return Part(label, value, combine(value), paths=paths, is_value=True)
         root = self._common.read(label, value, Given(value, files == "likely") if files else value)
         root.is_value = True
-        return self._common.reached_from(root, seen)
+        return root
+
+    def _library_of(self, function: FunctionType) -> str | None:
+        namespace = function.__globals__
+        if id(namespace) not in self._libraries:
+            self._libraries[id(namespace)] = library_of(namespace), namespace
+        return self._libraries[id(namespace)][0]
 
     def _parts_for(self, callable_: object) -> Parts:
         """Most functions share their parts. One that is read by rules of its own cannot."""
         function = innermost(callable_)
         if function is None:
             return self._common
-        own = library_of(function.__globals__)
+        own = self._library_of(function)
         is_ignoring = self._ignore and self._ignore.intersection(parameters_of(function.__code__))
         key = None if own in FRAMEWORK else own, function if is_ignoring else None
         if key not in self._parts:
@@ -131,6 +172,12 @@ class Reader:
 
     def _versioned(self, libraries: Iterable[str]) -> frozenset[str]:
         return frozenset(filter(has_version, libraries)) - self._ignore
+
+
+def plain_digest(value: object, files: object = True) -> bytes | None:
+    """That of a number or the like. A string needs a reader if it may name one of the `files`."""
+    kind = type(value)
+    return combine(value) if kind in ATOMS and not (files and kind is str) else None
 
 
 def reads_files(node: Node) -> bool:

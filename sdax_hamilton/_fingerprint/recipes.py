@@ -1,88 +1,99 @@
 """What some values were made from, kept in enough detail to say later what has changed."""
 
-import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import FunctionType, ModuleType
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
-from sdax_hamilton._fingerprint.contents import UNSET, Variable
-from sdax_hamilton._fingerprint.definitions import defaults_of
-from sdax_hamilton._fingerprint.digests import ATOMS
-from sdax_hamilton._fingerprint.effects import Effects
+from sdax_hamilton._fingerprint.bindings import Bindings
+from sdax_hamilton._fingerprint.contents import Variable
+from sdax_hamilton._fingerprint.lookups import code_of
 from sdax_hamilton._fingerprint.parts import Part
 from sdax_hamilton._fingerprint.reader import Reader, reads_files
-from sdax_hamilton._fingerprint.uses import Effect
 from sdax_hamilton._graph.model import Node
 
-_NEVER_CHANGED_IN_PLACE = {*ATOMS, FunctionType, ModuleType, type, type(UNSET)}
+
+class Standing(NamedTuple):
+    """How the data in some recipes stood at one moment."""
+
+    changed: Mapping[Part, Part]
+    """For each part that had been changed in place since it was read, what it had become."""
+    files: Mapping[Part, dict[str, bytes]]
+    """For each part whose files count, what was in them."""
 
 
 class Recipes:
-    """The parts of some nodes, and of the values that they are given, as they stand now.
+    """The parts of some nodes, and of the values that they are given, as they are now.
 
-    Make it before the nodes run, and call `settle` when they have.
+    Most recipes are never compared with anything, and to disassemble a function takes far longer
+    than to call it. But code cannot change in place, so a node's own is only kept, and is read when
+    it is asked for. What it may reach is read at once.
     """
 
     def __init__(
-        self, nodes: Iterable[Node], given: Mapping[str, Any], users: Iterable[Node]
+        self, nodes: Collection[Node], given: Mapping[str, Any], with_files: Collection[str]
     ) -> None:
-        """`users` are the nodes that take what is `given`."""
-        self._nodes = list(nodes)
-        self._reader = reader = Reader(by_identity=True)
-        self.roots: dict[str, Part] = {}
-        self.settled: dict[Part, Part] = {}
-        """For each part that the nodes changed in place as they ran, what it became."""
-        self.files: dict[Part, dict[str, bytes]] = {}
-        """For each part whose files count, what was in them when the nodes had run."""
-        self.is_settled = False
+        """`with_files` has the names of the given values whose files count."""
+        self._reader = reader = Reader(by_identity=True, is_watching=True)
+        self._roots: dict[str, Part] = {}
+        self._set_aside: dict[str, Node] = {}
         self._parts: set[Part] = set()
+        self._mutable: list[Part] = []
         self._with_files: list[Part] = []
+        self._changed: dict[Part, Part] = {}
+        self._has_new_code = False
         # Those that read files go first, so that they get the parts that they share with others.
-        for node in sorted(self._nodes, key=reads_files, reverse=True):
-            self._add(node.name, reader.node_parts(node, self._parts), reads_files(node))
-        read = {need.source for node in users if reads_files(node) for need in node.needs}
+        for node in sorted(nodes, key=reads_files, reverse=True):
+            parts = reader.set_aside(node, self._parts)
+            if parts is None:
+                parts = reader.node_parts(node, self._parts)
+                self._roots[node.name] = parts[0]
+            else:
+                self._set_aside[node.name] = node
+            self._add(parts, reads_files(node))
         for name, value in given.items():
-            self._add(name, reader.value_parts(value, f"`{name}`", self._parts), name in read)
+            parts = reader.value_parts(value, f"`{name}`", self._parts)
+            self._roots[name] = parts[0]
+            self._add(parts, name in with_files)
+        self._functions = [node.function for node in self._set_aside.values()]
+        self._codes = list(map(code_of, self._functions))
+        self._bindings = Bindings(self._parts, nodes)
 
-    def settle(self) -> None:
-        """Accept what has been changed in place, in objects and files, since this was made."""
-        for part in list(self._parts):
-            if type(value_of(part)) not in _NEVER_CHANGED_IN_PLACE:
+    def root(self, name: str) -> Part:
+        """The first part of a node or of a given value."""
+        if name not in self._roots:
+            node = self._set_aside[name]
+            self._roots[name], *met_late = self._reader.node_parts(node, self._parts)
+            for part in met_late:
+                if part.subject is not node.function:
+                    part.content = b""  # Nobody knows what it was, so it is equal to nothing.
+        return self._roots[name]
+
+    def standing(self) -> Standing:
+        """How the data stands now. Only what may have changed is read again."""
+        for part in self._mutable:
+            if not self._changed.get(part, part).is_surely_unchanged():
                 again = part.read_again()
-                if again.content != part.content:
-                    self.settled[part] = again
-        self.files = {part: part.files for part in self._with_files}
-        self.is_settled = True
+                again.watch()
+                self._changed = {**self._changed, part: again}
+                self._has_new_code |= again.followed != part.followed
+        changed = self._changed
+        with_files = ((part, changed.get(part, part)) for part in self._with_files)
+        files = {part: now.files_now() for part, now in with_files if now.paths}
+        return Standing(changed, files)
 
-    def forget_files(self) -> None:
-        """In place of `settle`, if this was made late: only their times can tell of a change."""
-        self.files = {part: {} for part in self._with_files}
+    def are_current(self) -> bool:
+        """Whether new recipes would differ only in their `standing`. It reads nothing."""
+        has_same_code = all(map(operator.is_, map(code_of, self._functions), self._codes))
+        return has_same_code and not self._has_new_code and self._bindings.hold()
 
-    def are_bound_as_before(self) -> bool:
-        """Whether each name still stands for the same object. It is quick: it reads none."""
-        getters, objects = self._bindings
-        try:
-            return all(map(operator.is_, map(operator.call, getters), objects))
-        except ValueError:  # A closure's variable has been deleted.
-            return False
-
-    def _add(self, name: str, parts: list[Part], with_files: bool) -> None:
-        self.roots[name] = parts[0]
-        if with_files:
-            self._with_files += (part for part in parts if part.paths)
-
-    @functools.cached_property
-    def _bindings(self) -> tuple[list[Callable[[], object]], list[object]]:
-        effects = Effects(self._nodes, self._reader)
-        found = [
-            binding
-            for part in self._parts
-            if type(part.subject) is not Variable
-            or Effect.REBINDS not in effects.on_variable(part.subject)
-            for binding in _bindings_of(part)
-        ]
-        return [getter for getter, _ in found], [value for _, value in found]
+    def _add(self, parts: Iterable[Part], with_files: bool) -> None:
+        for part in parts:
+            if part.mutables:
+                if part.checksum is None:  # It is no definition.
+                    part.watch()
+                self._mutable.append(part)
+            if with_files and (part.paths or part.mutables):
+                self._with_files.append(part)
 
 
 def value_of(part: Part) -> object:
@@ -90,21 +101,3 @@ def value_of(part: Part) -> object:
     if type(part.subject) is Variable:
         return part.subject.value
     return part.subject if part.is_value else None
-
-
-def _bindings_of(part: Part) -> Iterator[tuple[Callable[[], object], object]]:
-    subject = part.subject
-    if part.code:  # `%autoreload` gives new code to old functions.
-        yield functools.partial(getattr, subject, "__code__"), part.code
-    elif type(subject) is Variable:
-        kind, name, holder, value = subject
-        if kind == "variable" and value is not UNSET:
-            yield functools.partial(getattr, holder, "cell_contents"), value
-        elif kind == "global":
-            yield functools.partial(holder.get, name, UNSET), value
-        elif kind == "attribute" and vars(holder).get(name) is value:
-            yield functools.partial(vars(holder).get, name), value
-        elif kind == "environment variable":
-            yield (lambda: holder.get(name) == value), True
-        elif kind == "default":
-            yield (lambda: defaults_of(holder).get(name)), value

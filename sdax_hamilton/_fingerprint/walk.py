@@ -22,7 +22,6 @@ from sdax_hamilton._fingerprint.files import named_files
 
 MOST_DEPTH = 1_000_000
 _IMMUTABLE = (Contents, Given, tuple, frozenset, re.Pattern)
-_IMMUTABLE_KINDS = ("name ", "hint", "stateless")
 
 Describe = Callable[[Any, set[str]], Contents | None]
 """Gives an object's contents, or `None` for a definition, and adds the libraries that it names."""
@@ -35,7 +34,10 @@ _NO_STRINGS, _LIKELY_STRINGS, _ALL_STRINGS = range(3)
 class _Frame:
     """An object whose items are being replaced, one by one, with their tokens."""
 
-    __slots__ = ("at", "contents", "files", "items", "key", "lowest", "number", "rest", "value")
+    __slots__ = (
+        *("at", "contents", "files", "is_watched", "items"),
+        *("key", "lowest", "number", "rest", "value"),
+    )
 
     def __init__(self, value: object, key: _Key, contents: Contents, number: int) -> None:
         self.value = value
@@ -47,6 +49,8 @@ class _Frame:
             self.files = _LIKELY_STRINGS if value.only_likely else _ALL_STRINGS
         self.number = self.lowest = number
         self.at = 0
+        self.is_watched = False
+        """Whether it is one of the walk's `mutables`, or inside one."""
         self.rest: Iterator[int] = iter(
             ()
             if ATOMS.issuperset(map(type, items))
@@ -79,8 +83,8 @@ class Walk:
         self.paths: list[str] = []
         self.held: list[object] = []
         self.context: list[tuple[ContextVar[Any], object]] = []
-        self.is_immutable = True
-        """Whether nothing but definitions was met that can be changed in place."""
+        self.mutables: list[object] = []
+        """The outermost objects that can be changed in place, definitions aside."""
         self._describe = describe
         self._substitute = substitute
         self._by_identity = by_identity
@@ -134,10 +138,12 @@ class Walk:
             token = name.rpartition(".")[2], 0 if self._only_to_sort else len(self.definitions)
             self._done[key] = token, value
             return token
-        if type(value) not in _IMMUTABLE and not contents.kind.startswith(_IMMUTABLE_KINDS):
-            self.is_immutable = False
-            if type(value) is ContextVar:
-                self.context.append((value, value.get(UNSET)))
+        is_watched = parent.is_watched
+        if not (is_watched or contents.is_fixed or type(value) in _IMMUTABLE):
+            is_watched = True
+            self.mutables.append(value)
+        if type(value) is ContextVar:
+            self.context.append((value, value.get(UNSET)))
         if contents.kind == "lock" and self._before_seal:
             raise Unreadable("it is a live object of a library, with a lock in it")
         if not contents.items:
@@ -150,12 +156,16 @@ class Walk:
             met = len(self._stack), len(self._done), len(self.definitions), len(self.paths)
             self._before_seal = met
         frame = self._open[key] = _Frame(value, key, contents, len(self._open) + 1)
+        frame.is_watched = is_watched
         self._stack.append(frame)
         if counted is value and isinstance(value, Path):
             self.paths.append(os.fspath(value))
         elif frame.files:
             items = frame.items[len(frame.items) // 2 :] if contents.kind == "dict" else frame.items
             self.paths += named_files(items, frame.files == _LIKELY_STRINGS)
+            if contents.kind == "dict" and frame.files == _ALL_STRINGS:
+                # A key such as "data" is a label, even if there is a folder of that name.
+                self.paths += named_files(frame.items[: len(items)], only_likely=True)
         return None
 
     def _leave(self, frame: _Frame) -> _Token:

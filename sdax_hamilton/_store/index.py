@@ -33,6 +33,8 @@ CREATE TABLE entries (
 CREATE INDEX entries_by_node ON entries (node);
 PRAGMA journal_mode = WAL;
 """
+_INSERT = "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)"
+_REPLACE = "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)"
 # SQLITE_ERROR is "no such table" and the like. Our statements are fixed, so the schema is damaged.
 _DAMAGE = (
     sqlite3.SQLITE_CORRUPT,
@@ -187,9 +189,8 @@ class Index:
 
 def insert(connection: sqlite3.Connection, entry: Entry, *, replacing: bool) -> bool:
     """Add the entry. False if its key is taken, and it is not to replace the other."""
-    verb = "REPLACE" if replacing else "INSERT OR IGNORE"
     columns = entry.key, entry.node, entry.stored_at, entry.seconds, entry.size, int(entry.in_file)
-    statement = f"{verb} INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)"
+    statement = _REPLACE if replacing else _INSERT
     return connection.execute(statement, (*columns, encode(entry))).rowcount > 0
 
 

@@ -8,6 +8,7 @@ classes and functions are therefore pickled as numbers, which the entry's condit
 import pickle
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from itertools import chain
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -38,11 +39,8 @@ class Pickled(pickle.Pickler):
 
         super().__init__(SimpleNamespace(write=stream.append), 5, buffer_callback=is_in_band)
         self.dump(value)
-
-    @property
-    def size(self) -> int:
+        self.size = sum(map(len, chain.from_iterable(parts)))
         """In bytes."""
-        return sum([len(piece) for part in self.parts for piece in part])
 
     def reducer_override(self, value: object) -> Any:
         if type(value) is object:

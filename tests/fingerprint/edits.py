@@ -108,6 +108,7 @@ SEEN_WITH_LIBRARIES = {
     "  k: int = «1|2»\ndef f(): return C()",
     "attrs": "import attrs\n@attrs.define\nclass C:\n  k: int = «1|2»\ndef f(): return C()",
     "frame": "import pandas\nT = pandas.DataFrame({'«a|b»': [1]})\ndef f(): return T",
+    "frompyfunc": "import numpy\ng = numpy.frompyfunc(lambda x: «1|2», 1, 1)\ndef f(): return g(1)",
     "vectorize": "import numpy\n@numpy.vectorize\ndef g(x): return «1|2»\ndef f(): return g(1)",
 }
 

@@ -1,5 +1,7 @@
 import asyncio
 import collections
+import itertools
+import textwrap
 
 import httpx
 import numpy as np
@@ -7,7 +9,12 @@ import pandas as pd
 import pytest
 
 from sdax_hamilton import Driver
-from tests.fingerprint.edits import versions
+from sdax_hamilton._fingerprint import Reader, bytecode
+from sdax_hamilton._fingerprint.parts import joined
+from sdax_hamilton._fingerprint.recipes import Recipes
+from sdax_hamilton._graph.model import Node
+from sdax_hamilton._runtime.run import baseline
+from tests.fingerprint.edits import SEEN, versions
 from tests.flows import build
 
 FLOW = """
@@ -290,7 +297,7 @@ async def test_what_counts_is_how_things_stood_when_the_scope_was_opened(blocks)
         assert "global `K` changed" in refusal(module, scope)
 
 
-async def test_runs_that_cannot_lend_and_blocks_that_never_do_read_nothing():
+async def test_a_run_reads_nothing_and_later_scopes_do_not_read_again_what_is_unchanged():
     source = """
         class Watched:
             def __getstate__(self): reads.append(1)
@@ -346,3 +353,106 @@ async def test_a_log_that_is_never_read_does_not_count_whatever_is_in_it():
         newer = build(source)
         newer.LOG += ["some", "lines"]
         assert refusal(newer, scope) is None
+
+
+async def opened_before(plan, times, **options):
+    for _ in range(times):
+        async with plan.open(**options):
+            pass
+
+
+DATA = """
+    import dataclasses, numpy, types
+    @dataclasses.dataclass
+    class Box:
+        n: int = 1
+    class Slotted:
+        __slots__ = ("n",)
+    D, A, B, S = {"k": [1]}, numpy.ones(3), Box(), Slotted()
+    S.n = 1
+    def base(given: object) -> object: return D["k"][0], A[0], B.n, S.n, Box.n
+"""
+
+
+@pytest.mark.parametrize("earlier", [0, 1, 10])
+@pytest.mark.parametrize("place", ["D['k'][0]", "A[0]", "B.n", "S.n", "Box.n", "X[0].n", "X[1]"])
+async def test_every_scope_goes_by_the_data_as_it_stood_when_that_scope_opened(place, earlier):
+    module = build(DATA + "    X = [Box(), 1]\n    def report(base: object) -> int: return 1")
+    plan, inputs = Driver(module).prepare(["base"]), {"given": module.X}
+    await opened_before(plan, earlier, inputs=inputs)
+    exec(f"{place} = 2", vars(module))
+    async with plan.open(inputs=inputs) as scope:
+        assert refusal(module, scope) is None
+        exec(f"{place} = 1", vars(module))
+        assert "stale" in refusal(module, scope)
+
+
+async def test_two_open_scopes_of_one_plan_each_have_their_own_past():
+    module = build("K = [1]\ndef base() -> int: return K[0]" + REPORT)
+    plan = Driver(module).prepare(["base"])
+    async with plan.open() as first:
+        module.K[0] = 2
+        async with plan.open() as second:
+            assert refusal(module, second) is None
+            assert "global `K` changed" in refusal(module, first)
+
+
+@pytest.mark.parametrize(
+    "edit", ["C.added = 1", "helpers = other", "base.__code__ = (lambda: 5).__code__"]
+)
+async def test_code_that_was_changed_between_two_scopes_is_not_held_against_the_second(edit):
+    helpers, other = build("K = 1"), build("K = 2")
+    source = "class C: pass\ndef base() -> object: return C, helpers.K" + REPORT
+    module = build(source, helpers=helpers, other=other)
+    plan = Driver(module).prepare(["base"])
+    await opened_before(plan, 3)
+    exec(edit, vars(module))
+    async with plan.open() as scope:
+        assert refusal(module, scope) is None
+
+
+async def test_the_class_of_an_input_counts_in_every_scope():
+    module = build("class C: k = 1\ndef base(given: object) -> int: return given.k" + REPORT)
+    plan = Driver(module).prepare(["base"])
+    await opened_before(plan, 3, inputs={"given": module.C()})
+    module.C.k = 2
+    async with plan.open(inputs={"given": module.C()}) as scope:
+        assert refusal(module, scope) is None
+        module.C.k = 1
+        assert "attribute `C.k` changed" in refusal(module, scope)
+
+
+async def test_a_nodes_own_code_is_not_disassembled_until_something_is_borrowed():
+    module = build("import math\nK = 1\ndef base() -> int: return math.floor(K)" + REPORT)
+    async with Driver(module).prepare(["base"]).open() as scope:
+        assert id(module.base.__code__) not in bytecode._known
+        assert refusal(module, scope) is None
+        assert id(module.base.__code__) in bytecode._known
+
+
+@pytest.mark.parametrize("name", SEEN)
+def test_a_function_that_was_set_aside_is_read_as_it_was(name):
+    """The edit is made in the same module, as by a cell, before the function has been read."""
+    before, after = versions(SEEN[name])
+    module = build(before)
+    node = Node("f", object, (), module.f, "f", module.__name__)
+    then = joined(Reader(by_identity=True).node_parts(node), with_files=False)
+    recipes = Recipes([node], {}, ())
+    exec(compile(textwrap.dedent(after), "cell", "exec"), vars(module))
+    root = recipes.root("f")
+    assert joined(root.source.reached_from(root), with_files=False) == then
+
+
+async def test_a_plan_stops_noting_scopes_that_never_lend_and_then_refuses_once(monkeypatch):
+    monkeypatch.setattr(baseline.time, "thread_time", itertools.count(0, 60).__next__)
+    module = build("def base() -> int: return 1" + REPORT)
+    plan, other = (Driver(module).prepare(["base"]) for _ in range(2))
+    await opened_before(other, 5)
+    async with other.open() as scope:
+        assert refusal(module, scope) is None
+    await opened_before(plan, 20)
+    async with plan.open() as scope:
+        assert "Close the scope and open it again" in refusal(module, scope)
+    await opened_before(plan, 20)
+    async with plan.open() as scope:
+        assert refusal(module, scope) is None

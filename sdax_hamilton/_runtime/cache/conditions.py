@@ -48,9 +48,11 @@ class Conditions:
         return is_users and self._find(*self._name_of(definition)) is not None
 
     def write(
-        self, value: object, definitions: Sequence[Any], paths: Iterable[Path | str], started: float
+        self, value: object, definitions: Sequence[Any], paths: Sequence[Path | str], started: float
     ) -> bytes:
         """For a value whose call began at `started`. Raises `Unreadable`."""
+        if not (self._libraries or definitions or paths):
+            return b""
         files = dict(_files_to_watch(paths, started))
         if isinstance(value, Path):
             files.setdefault(str(value), None)

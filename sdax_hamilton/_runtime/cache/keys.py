@@ -1,21 +1,32 @@
 """The key of one call: the fingerprints of its node's code and of its arguments."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader, Unreadable, combine
+from sdax_hamilton._fingerprint.files import is_found_from
 from sdax_hamilton._fingerprint.parts import Part
+from sdax_hamilton._fingerprint.reader import plain_digest
 from sdax_hamilton._fingerprint.reading import Reading
 from sdax_hamilton._graph.borrowing import is_part_of_resource
-from sdax_hamilton._graph.caching import ignored_sources
+from sdax_hamilton._graph.caching import SharedArgument, ignored_sources
 from sdax_hamilton._graph.model import Node
+from sdax_hamilton._runtime.cache.shared import is_worth_remembering, shared_digest
 from sdax_hamilton._runtime.cache.unread import Unread
 from sdax_hamilton._runtime.resources.origins import Origins
 from sdax_hamilton._runtime.run.state import Run
 
-Counted = Mapping[str, int]
-"""The name and position of each argument that is a part of the key."""
+
+class Counted(NamedTuple):
+    """The arguments of a node that are a part of its key."""
+
+    names: tuple[str, ...]
+    positions: Sequence[int]
+    shared: Mapping[str, SharedArgument]
 
 
 class Key(NamedTuple):
@@ -24,6 +35,8 @@ class Key(NamedTuple):
     digest: bytes
     code: Fingerprint
     arguments: Sequence[bytes]
+    is_on_trust: bool
+    """Whether an argument was not looked at. That will do for a hit, but not to store a result."""
 
 
 class Keys:
@@ -33,23 +46,30 @@ class Keys:
     given another value. `earlier` has readings from the plan's other runs, and gets this one's.
     """
 
-    def __init__(self, ignore: frozenset[str], earlier: dict[Node, Reading]) -> None:
-        self.reader = Reader(ignore=ignore)
+    def __init__(self, ignore: frozenset[str], earlier: dict[Node, Reading], cache: Path) -> None:
+        self.reader = Reader(ignore=ignore, is_watching=True)
         self._ignore = ignore
         self._met: set[Part] = set()
         self._earlier = earlier
+        self._cache = cache
         self._readings: dict[Node, Reading] = {}
+        self._has_trusted = False
 
-    def of_call(self, run: Run, node: Node, counted: Counted, arguments: Sequence[Any]) -> Key:
-        """Raises `Unreadable`."""
+    def of_call(
+        self, run: Run, node: Node, counted: Counted, arguments: Sequence[Any], may_trust: bool
+    ) -> Key:
+        """Raises `Unreadable`. See `shared` for `may_trust`."""
         code = self._code_of(node)
         # An unmarked node may write through a wrapper, just as through the resource inside it.
         may_wrap = node.caching is not None and node.caching.is_marked
+        self._has_trusted = False
         digests = [
-            self._argument(run, name, arguments[at], may_wrap=may_wrap)
-            for name, at in counted.items()
+            self._argument(
+                run, name, arguments[at], False, may_wrap, counted.shared.get(name), may_trust
+            )
+            for name, at in zip(counted.names, counted.positions, strict=True)
         ]
-        return Key(combine(code.digest, tuple(counted), digests), code, digests)
+        return Key(combine(code.digest, counted.names, digests), code, digests, self._has_trusted)
 
     def note_resources(self, lender: Run, names: Iterable[str]) -> None:
         """Settle what these count by. A call that needs an unreadable one will say so."""
@@ -61,24 +81,31 @@ class Keys:
         reading = self._readings.get(node)
         if reading is None:
             reading = self._earlier.get(node)
-            if reading and reading.still_holds():
+            if reading and reading.still_holds(self._met):
                 self._readings[node] = reading
-                return reading.fingerprint
-            reading = self._read(node)
+            else:
+                reading = self._read(node)
         if reading.is_outdated or reading.is_rebound():
-            self.reader, self._met = Reader(ignore=self._ignore), set()
+            self.reader, self._met = Reader(ignore=self._ignore, is_watching=True), set()
             reading = self._read(node)
         return reading.fingerprint
 
     def _read(self, node: Node) -> Reading:
         self._earlier.pop(node, None)
         reading = self._readings[node] = Reading(self.reader, node, self._met)
-        if reading.is_immutable:
+        if reading.may_be_kept:
             self._earlier[node] = reading
         return reading
 
     def _argument(
-        self, run: Run, name: str, value: Any, names_only: bool = False, may_wrap: bool = True
+        self,
+        run: Run,
+        name: str,
+        value: Any,
+        names_only: bool = False,
+        may_wrap: bool = True,
+        shared: SharedArgument | None = None,
+        may_trust: bool = False,
     ) -> bytes:
         if type(value) is Unread:
             if not value.is_read:
@@ -90,9 +117,16 @@ class Keys:
             home = run.home_of(name).program.selection
             if is_part_of_resource(name, home.nodes, home.owners):
                 return self._resource(run, name)
+        if not shared and (digest := plain_digest(value)):
+            return digest
         files: Literal["likely", True] = "likely" if name in selection.nodes else True
         label = f"argument `{name}`"
         try:
+            if shared and is_worth_remembering(value):
+                read = partial(self.reader.value, value, label, files=files)
+                digest, is_trusted = shared_digest(run, shared, value, self.reader, read, may_trust)
+                self._has_trusted |= is_trusted
+                return digest
             return self.reader.value(value, label, files=files, names_only=names_only).digest
         except Unreadable:
             held = {id(resource): name for name, resource in _resources_of(run)}
@@ -110,7 +144,7 @@ class Keys:
         """A resource, or a part of one, counts by the code and the arguments that made it."""
         run = run.home_of(name)
         known = run.part(Origins).digests
-        digest = known.get((self._ignore, name))
+        digest = known.get((self._ignore, self._cache, name))
         if digest is None:
             node = run.program.selection.nodes[name]
             made_of: Mapping[str, Any] = (
@@ -124,12 +158,34 @@ class Keys:
                     for source, value in made_of.items()
                     if source not in ignored
                 ]
+                counted = [value for source, value in made_of.items() if source not in ignored]
+                place = self._place_of(run, node, counted)
             except Unreadable as error:
                 raise Unreadable(error.reason, f"{error.path} of resource `{name}`") from None
-            digest = combine(code, arguments)
+            digest = combine(code, arguments, *place)
             if not run.item:
-                known[self._ignore, name] = digest
+                known[self._ignore, self._cache, name] = digest
         return digest
+
+    def _place_of(self, run: Run, node: Node, arguments: Sequence[object]) -> list[str]:
+        """Where a resource was acquired, if it names a file by a relative path. Else nothing.
+
+        That is said from the folder that has the cache in it, so the two can be moved together.
+        """
+        folder = run.part(Origins).folders.get(node.name)
+        if folder is None or folder == str(self._cache.parent):
+            return []
+        # Other resources among the arguments have a place of their own.
+        held = {id(resource) for _, resource in _resources_of(run)}
+        reader = Reader(
+            by_identity=True, substitute=lambda each: None if id(each) in held else each
+        )
+        names = [*self._readings[node].texts, *reader.value_part(arguments, "").paths]
+        if not any(is_found_from(name, folder) for name in names):
+            return []
+        with suppress(ValueError):  # On Windows, they may be on different drives.
+            folder = os.path.relpath(folder, self._cache.parent)
+        return [folder]
 
 
 def _resources_of(run: Run) -> Iterator[tuple[str, object]]:

@@ -11,13 +11,14 @@ from typing import Any
 
 from sdax_hamilton._fingerprint import Unreadable
 from sdax_hamilton._fingerprint.reading import Reading
-from sdax_hamilton._graph.caching import caching_of, ignored_sources
+from sdax_hamilton._graph.caching import caching_of, ignored_sources, shared_arguments
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._graph.overlap import is_inline
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._policy import Caching
 from sdax_hamilton._runtime.cache import claims
 from sdax_hamilton._runtime.cache.keys import Counted, Key, Keys
+from sdax_hamilton._runtime.cache.shared import note_call_ended
 from sdax_hamilton._runtime.cache.shelf import Found, Shelf
 from sdax_hamilton._runtime.cache.unread import Unread, read_all
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
@@ -42,6 +43,7 @@ class CacheLayers:
         self._store = store
         self._selection = selection
         self._cachings = {n: caching_of(node, selection) for n, node in selection.nodes.items()}
+        self._shared = shared_arguments(selection)
         self._readings: dict[frozenset[str], dict[Node, Reading]] = defaultdict(dict)
         self._takers: dict[str, list[Caching | None]] = defaultdict(list)
         """For each value, how each of its takers is cached. `None` is a taker that needs the value
@@ -60,7 +62,7 @@ class CacheLayers:
         """Read what the borrowed resources were made from, while they are known not to be stale."""
         lent = [name for name in self._selection.borrowed if name in self._selection.owners]
         for ignore in {each.ignore for each in self._cachings.values() if each}:
-            Keys(ignore, {}).note_resources(lender, lent)
+            Keys(ignore, {}, self._store.folder.path).note_resources(lender, lent)
 
     def look_up(self, step: Step) -> Around | None:
         """It goes above every queue, so that a hit takes no place in one."""
@@ -68,7 +70,8 @@ class CacheLayers:
         if caching is None:
             return None
         ignored = ignored_sources(step.node, caching.ignore, self._selection)
-        counted = {name: at for at, name in enumerate(step.keywords) if name not in ignored}
+        kept = {name: at for at, name in enumerate(step.keywords) if name not in ignored}
+        counted = Counted(tuple(kept), list(kept.values()), self._shared.get(step.node.name, {}))
         readings, takers = self._readings[caching.ignore], self._takers[step.node.name]
         return _CachedNode(self._store, step, caching, counted, readings, takers).call
 
@@ -119,12 +122,12 @@ class _CachedNode:
     ) -> Any:
         """The node's value, or an `Unread`. `is_needed` says that an `Unread` could not be read."""
         shelf = self._shelf(step, run)
-        claim = None
+        claim, may_trust = None, not is_needed
         try:
             while True:
                 # Each wait below may change what the key should be, so it is made afresh.
                 try:
-                    key = shelf.key(run, arguments)
+                    key = shelf.key(run, arguments, may_trust)
                 except Unreadable as error:
                     self._refuse(step, shelf, error)
                     break
@@ -145,6 +148,9 @@ class _CachedNode:
                 if Unread in map(type, arguments):
                     arguments = await read_all(step, run, arguments)
                     continue
+                if key.is_on_trust and not self._checks_key_again:
+                    may_trust = False
+                    continue
                 claim = claims.Claim((self._store, key.digest))
                 if (rival := claim.rival()) and not _keeps_a_turn(step, run):
                     await rival.wait()
@@ -153,10 +159,10 @@ class _CachedNode:
                     self._tell_of_miss(step, shelf, run, key, found, is_needed)
                     return await self._make(step, inner, shelf, run, arguments, key)
                 claim.end()
+            return await _call(inner, run, await read_all(step, run, arguments))
         finally:
             if claim:
                 claim.end()
-        return await inner(run, await read_all(step, run, arguments))
 
     def _shelf(self, step: Step, run: Run) -> Shelf:
         notes = run.root.part(_Notes)
@@ -167,7 +173,7 @@ class _CachedNode:
                     self._store.refresh()
             ignore = self._caching.ignore
             keys = notes.keys.get(ignore) or notes.keys.setdefault(
-                ignore, Keys(ignore, self._readings)
+                ignore, Keys(ignore, self._readings, self._store.folder.path)
             )
             shelf = notes.shelves[step] = Shelf(
                 self._store, step, self._caching, self._counted, keys
@@ -184,7 +190,7 @@ class _CachedNode:
     ) -> Any:
         if run.stopping:
             raise Halt
-        value = await inner(run, arguments)
+        value = await _call(inner, run, arguments)
         seconds = perf_counter() - run.part(_Notes).starts.pop(step)
         if value is None and not self._caching.is_marked:
             return value
@@ -247,6 +253,14 @@ class _CachedNode:
                 "connection can be a resource instead, which counts by what it was made from."
             ) from None
         shelf.not_stored(str(error))
+
+
+async def _call(inner: Call, run: Run, arguments: Arguments) -> Any:
+    try:
+        return await inner(run, arguments)
+    finally:
+        if run.item:
+            note_call_ended(run)
 
 
 def _keeps_a_turn(step: Step, run: Run) -> bool:

@@ -25,9 +25,11 @@ class Misses:
         self._label = label
         self.code = code
         self._names = names
+        self._recipe = combine("recipe", code.digest, tuple(names))
 
     def origin(self, arguments: Sequence[bytes]) -> bytes:
         """What to store with a result, so that a later miss can be explained."""
+        self._store.put_once(self._recipe, self._write_recipe)
         return b"".join([self._recipe, *[digest[:_SHORT] for digest in arguments]])
 
     def explain(
@@ -50,12 +52,6 @@ class Misses:
         found = found or [f"argument `{name}` changed or is new" for name in changed]
         more = f", and {len(found) - _MOST_NAMED} more" * (len(found) > _MOST_NAMED)
         return ", ".join(found[:_MOST_NAMED]) + more or "its entry is gone"
-
-    @cached_property
-    def _recipe(self) -> bytes:
-        key = combine("recipe", self.code.digest, tuple(self._names))
-        self._store.put_once(key, self._write_recipe)
-        return key
 
     def _write_recipe(self) -> bytes:
         parts = {label: digest[:_SHORT].hex() for label, digest in self.code.parts.items()}

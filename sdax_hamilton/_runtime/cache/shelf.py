@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from sdax_hamilton._fingerprint import Fingerprint, Unreadable, differences
+from sdax_hamilton._fingerprint.reader import plain_digest
 from sdax_hamilton._policy import Caching
 from sdax_hamilton._runtime.cache.conditions import Conditions, Verdict
 from sdax_hamilton._runtime.cache.keys import Counted, Key, Keys
@@ -49,9 +50,9 @@ class Shelf:
         self._conditions: Conditions | None = None
         self._misses: Misses | None = None
 
-    def key(self, run: Run, arguments: Arguments) -> Key:
+    def key(self, run: Run, arguments: Arguments, may_trust: bool = False) -> Key:
         """That of a call with these arguments. Raises `Unreadable`."""
-        return self._keys.of_call(run, self._step.node, self._counted, arguments)
+        return self._keys.of_call(run, self._step.node, self._counted, arguments, may_trust)
 
     def change_since(self, key: Key, run: Run, arguments: Arguments) -> str | None:
         """What is no longer as it was when the key was made."""
@@ -61,7 +62,7 @@ class Shelf:
             return f"{error.path} changed"
         if now.digest == key.digest:
             return None
-        pairs = zip(self._counted, key.arguments, now.arguments, strict=True)
+        pairs = zip(self._counted.names, key.arguments, now.arguments, strict=True)
         changes = [f"argument `{name}` changed" for name, before, after in pairs if before != after]
         return (
             ", ".join(changes or differences(key.code.parts, now.code.parts)) or "its code changed"
@@ -104,7 +105,11 @@ class Shelf:
                 key.digest,
                 # What names a file counts by the file as it is then, so it will have to be read.
                 NO_DIGEST if paths else digest,
-                *(now, seconds, 0, False, self._step.node.label),
+                now,
+                seconds,
+                0,
+                False,
+                self._step.node.label,
                 conditions.write(value, pickled.definitions, paths, now - seconds),
                 self.misses(key).origin(key.arguments),
                 b"",
@@ -119,7 +124,7 @@ class Shelf:
     def misses(self, key: Key) -> Misses:
         """What explains this node's misses."""
         if self._misses is None or self._misses.code is not key.code:
-            names = list(self._counted)
+            names = self._counted.names
             self._misses = Misses(self._store, self._step.node.label, key.code, names)
         return self._misses
 
@@ -149,6 +154,8 @@ class Shelf:
 
     def _fingerprint(self, value: object) -> tuple[bytes, Sequence[str]]:
         """Its digest as an argument, and the files that it may name."""
+        if digest := plain_digest(value):
+            return digest, ()
         try:
             fingerprint = self._keys.reader.value(value, files="likely")
         except Unreadable:  # That is an error only if a cached node takes it.

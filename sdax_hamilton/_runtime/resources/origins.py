@@ -1,5 +1,7 @@
 """What each resource was made from, which stands for it in the keys of the cache."""
 
+import os
+from contextlib import suppress
 from typing import Any
 
 from sdax_hamilton._runtime.call.step import Arguments, Step
@@ -13,14 +15,17 @@ class Origins(Part):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.arguments: dict[str, dict[str, Any]] = {}
-        self.digests: dict[tuple[frozenset[str], str], bytes] = {}
-        """What each counts by, under each `ignore`. A held resource stays what it was made from,
-        even if a global or an argument is changed between two runs that borrow it."""
+        self.folders: dict[str, str] = {}
+        """The working directory in which each was acquired, unless that had been removed."""
+        self.digests: dict[tuple[frozenset[str], object, str], bytes] = {}
+        """What each counts by, under each `ignore` and in each cache. A held resource stays what
+        it was made from, even if a global or an argument is changed between two borrowers."""
 
 
 def note_origin(run: Run, step: Step, arguments: Arguments) -> None:
     """Keep them only if a cached node may ask: one of this plan, or of one that borrows from it."""
     if run.program.uses_cache or run.stays_open():
-        run.part(Origins).arguments[step.node.name] = dict(
-            zip(step.keywords, arguments, strict=True)
-        )
+        origins = run.part(Origins)
+        origins.arguments[step.node.name] = dict(zip(step.keywords, arguments, strict=True))
+        with suppress(OSError):
+            origins.folders[step.node.name] = os.getcwd()

@@ -7,6 +7,7 @@ from sdax_hamilton._graph.model import Graph, Node
 from sdax_hamilton._graph.order import dependency_order
 from sdax_hamilton._graph.overridden_fan_outs import spread_given
 from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._runtime.run.baseline import MOST_SECONDS_WASTED
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 
 if TYPE_CHECKING:
@@ -32,12 +33,15 @@ def ancestry(lender: PlanRun, names: Iterable[str]) -> Collection[str]:
 def refuse_if_stale(lender: PlanRun, graph: Graph, borrower: Selection) -> None:
     """Raise `ValueError` if the plan would borrow a stale value, or else note its nodes."""
     names = list(borrower.borrowed)
+    _refuse_if_unnoted(lender, names)
     change = next(_changes(lender, graph, names), None)
     if change is None:
         for each in _lenders(lender):
             assert each.baseline
             each.baseline.borrowing_nodes.update({_place(n): n for n in borrower.nodes.values()})
         return
+    for each in _lenders(lender):
+        each.program.baselines.forget()
     if change.name in names:
         name, what = change.name, "its function" if change.how == "been rewritten" else "it"
     else:
@@ -51,8 +55,24 @@ def refuse_if_stale(lender: PlanRun, graph: Graph, borrower: Selection) -> None:
     )
 
 
+def _refuse_if_unnoted(lender: PlanRun, names: Sequence[str]) -> None:
+    for each in _lenders(lender):
+        each.program.baselines.is_asked_to_lend = True
+    for each in _lenders(lender):
+        if names and each.baseline and each.baseline.past is None:
+            raise ValueError(
+                f"Node {names[0]!r} cannot be borrowed: the scope did not note what it was made "
+                f"from, because its plan had spent over {MOST_SECONDS_WASTED:g} seconds on noting "
+                "that for scopes that lent nothing. Close the scope and open it again: from now "
+                "on, this plan's scopes can lend."
+            )
+        names = [name for name in ancestry(each, names) if name in each.selection.borrowed]
+
+
 def _changes(lender: PlanRun, graph: Graph, names: Sequence[str]) -> Iterator[_Change]:
     """What the names were made from, and that is now different."""
+    if not names:
+        return
     selection, made_from = lender.selection, ancestry(lender, names)
     if lender.lender:
         yield from _changes(lender.lender, graph, [n for n in made_from if n in selection.borrowed])
@@ -89,12 +109,8 @@ def _comparison(
 ) -> "Comparison":
     from sdax_hamilton._fingerprint.comparison import Comparison, Dataflow
 
-    selection, baseline, baselines = lender.selection, lender.baseline, lender.program.baselines
-    assert baseline
-    baselines.has_lent = True
-    if baseline.supplied is None:
-        baseline.supplied = baselines.read_supplied(lender.values)
-        baseline.supplied.forget_files()
+    selection, baseline = lender.selection, lender.baseline
+    assert baseline and baseline.past
     ran = list(baseline.borrowing_nodes.values()) if baseline.lent_until or lender.borrowers else []
     dataflow = Dataflow(
         makers=makers,
@@ -103,10 +119,9 @@ def _comparison(
         ran=ran,
         shared=[*(lender.results.values() if ran else ()), *_resources(lender)],
         given={**selection.config, **supplied},
-        made_at=baseline.shared_at,
         ran_until=float("inf") if lender.borrowers else baseline.lent_until,
     )
-    return Comparison(dataflow, baseline.code, baseline.supplied)
+    return Comparison(dataflow, baseline.past)
 
 
 def _resources(lender: PlanRun) -> list[object]:
