@@ -612,6 +612,28 @@ def every(both: Collect[int]) -> int: return sum(both)
         (error,) = caught.value.exceptions
         assert all(each in str(error) for each in ("for ever", "'first'", "'second'", "same order"))
 
+    @pytest.mark.parametrize("in_order", [False, True])
+    def test_the_places_of_a_nested_source_count_too(self, in_order):
+        source = f"""
+def n() -> Parallelizable[int]: yield from range(2)
+async def soon(n: int) -> int: return await asyncio.sleep(n, n)
+async def late(n: int) -> int: return await asyncio.sleep(1 - n, n)
+@contextlib.contextmanager
+def first(db: Session, soon: int) -> Iterator[object]: yield db
+@execution(concurrency=1)
+def line({"first: object, " * in_order}late: int) -> Parallelizable[int]: yield 1
+async def written(db: Session, line: int) -> int: return await asyncio.sleep(3, 1)
+async def pause(line: int) -> int: return await asyncio.sleep(0.5, 1)
+async def read(db: Session, pause: int) -> int: return 1
+def both(written: Collect[int], read: Collect[int], first: object) -> int: return 1
+def every(both: Collect[int]) -> int: return sum(both)
+"""
+        if in_order:
+            assert ends(source, ["every"]) == [2]
+        else:
+            with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="for ever.*'line'")):
+                ends(source, ["every"])
+
     @FIRSTS
     def test_its_way_out_works(self, policy, first):
         assert self.ends(policy, first, second="first: object, ") == [6]

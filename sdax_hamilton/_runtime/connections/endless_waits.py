@@ -85,23 +85,42 @@ def _obstacles(wait: Wait) -> Iterator[_Obstacle]:
         for turn, keeper in wait.keepers_in_the_way():
             yield _Obstacle(turn.label, [(keeper, keeper.part(Turns).unreleased)])
     else:
-        for places in wait.holders_in_the_way():
-            yield _Obstacle(wait.node, [(each.lineage[0], [each.resource]) for each in places])
+        for count, takers in wait.takers():
+            holders = [holder for each in takers for holder in _holders_for(each)]
+            if len(holders) >= count:
+                yield _Obstacle(wait.node, holders)
+
+
+def _holders_for(place: Place) -> list[tuple[Run, Collection[str]]]:
+    """Of a source's items, only those that wait are found. Any other will free its place."""
+    run = place.lineage[0]
+    if not place.is_source:
+        return [(run, [place.name])]
+    inner = (each for wait in _waits_inside(run) for each in wait.lineage if each.outer is run)
+    return [(i, ()) for i in dict.fromkeys(inner) if i.item and place.name in i.program.slots]
+
+
+def _waits_inside(run: Run) -> list[Wait]:
+    waits: list[Wait] = list(run.part(Places).waiting) if run.has_part(Places) else []
+    for line in run.part(Turns).lines.values() if run.has_part(Turns) else ():
+        waits += line
+    return [each for each in waits if each.is_waiting and not each.lineage[0].stopping]
 
 
 def _holding_up(
     run: Run, resources: Collection[str], start: Wait, enclosing: list[Run]
 ) -> list[Wait]:
-    """The waits that must end before the run releases these resources."""
-    waits: list[Wait] = list(run.part(Places).waiting) if run.has_part(Places) else []
-    for line in run.part(Turns).lines.values() if run.has_part(Turns) else ():
-        waits += line
-    waits = [each for each in waits if each.is_waiting and not each.lineage[0].stopping]
+    """The waits that must end before the run releases these resources or, with none, ends."""
+    waits = _waits_inside(run)
     block = run.block if isinstance(run, PlanRun) else None
     if run in enclosing or run in start.lineage or (block and _awaits_run_of(block.task, start)):
         waits.append(start)
     nodes = run.program.selection.nodes
-    if waits and all(name in nodes and nodes[name].policy.release for name in resources):
+    if (
+        waits
+        and resources
+        and all(name in nodes and nodes[name].policy.release for name in resources)
+    ):
         # They are released early, and so outlast only the nodes that take them.
         takers = [n for n in nodes.values() if any(need.source in resources for need in n.needs)]
         needed = {node.label for node in upstream_of(takers, nodes)}

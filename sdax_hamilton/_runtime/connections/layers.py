@@ -35,8 +35,10 @@ def keep_turns(step: Step) -> Around | None:
     """For a resource that keeps others waiting until it is released.
 
     One that is made from an exclusive value gives its run that value alone from now on. One that
-    has a `concurrency` keeps a place in it.
+    has a `concurrency` keeps a place in it, and so do the items of a source that has one.
     """
+    if step.node.fans_out and quotas_of(step):
+        return _keep_place
     if not step.node.cleanup:
         return None
     if quotas_of(step):
@@ -106,22 +108,23 @@ async def _keep_turns(step: Step, inner: Call, run: Run, arguments: Arguments) -
 
 
 async def _keep_place(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
-    place, mark, is_held = Place(run, step), current_mark(), False
+    place, mark, has_value = Place(run, step), current_mark(), False
 
     def look(place: Place) -> str:
+        place.note_wait()
         if not run.stopping and (error := why_endless(place, mark)):
             run.fail(step.node.name, error)
-        return ""  # Its holder logs the wait.
+        return ""  # A resource's holder logs its wait.
 
     # Most such waits are short, and there may be many holders, so only a slow one is checked.
     slow_waits(run.loop).begin(run.loop, place, look)
     try:
         value = await inner(run, arguments)
-        is_held = True
+        has_value = True
         return value
     finally:
         slow_waits(run.loop).end(place)
-        place.stop_waiting(is_held=is_held)
+        place.end_call(has_value=has_value)
 
 
 def _keep_turns_and_place(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:

@@ -1,7 +1,8 @@
-"""Notes which runs hold a resource that has a `concurrency`, and which wait to acquire one.
+"""Notes who holds the places in a `concurrency`, and who has waited long for one.
 
-Such a resource keeps its place until it is released, as a transaction keeps its turn. The queue
-itself is in `call/limits.py`. These notes only let `endless_waits` see who is waiting for whom.
+A resource keeps its place until it is released, and an item keeps one of its source's until it
+ends, as a transaction keeps its turn. The queue itself is in `call/limits.py`. These notes only let
+`endless_waits` see who is waiting for whom.
 """
 
 from collections.abc import Iterator
@@ -11,54 +12,70 @@ from sdax_hamilton._runtime.call.step import Step
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
 
-_held: WeakKeyDictionary[object, dict["Place", None]] = WeakKeyDictionary()
-"""By quota, since the runs of any plan may share one."""
+_takers: WeakKeyDictionary[object, dict["Place", None]] = WeakKeyDictionary()
+"""The resources that are held and the sources that are slow, by quota. Any plans may share one."""
 
 
 def quotas_of(step: Step) -> list[tuple[object, int]]:
     """What the step needs a place in, each with its number of places."""
     policy = step.node.policy
-    both = (
-        (step.limits, policy.concurrency),
-        (policy.limit, getattr(policy.limit, "concurrency", 0)),
-    )
+    shared = policy.limit.concurrency if policy.limit else None
+    both = (step.limits, policy.concurrency), (policy.limit, shared)
     return [(quota, count) for quota, count in both if count]
 
 
 class Place:
-    """One attempt at a resource, from when it asks for a place until it is released."""
+    """One attempt at a resource until it is released, or one pass over a source.
 
-    __slots__ = ("is_waiting", "lineage", "node", "quotas", "resource")
+    A source needs a place for each read, the last included, so it may be waiting at any time.
+    """
+
+    __slots__ = ("is_source", "is_waiting", "lineage", "name", "node", "quotas")
 
     def __init__(self, run: Run, step: Step) -> None:
         self.lineage = run.lineage()
-        self.node, self.resource = step.node.label, step.node.name
+        self.node, self.name, self.is_source = step.node.label, step.node.name, step.node.fans_out
         self.quotas = quotas_of(step)
+        self.is_waiting = False
+
+    def note_wait(self) -> None:
+        """It is taking long. The many waits that are short are never noted."""
         self.is_waiting = True
         for each in self.lineage:
             each.part(Places).waiting[self] = None
+        if self.is_source:
+            self._take()
 
-    def stop_waiting(self, *, is_held: bool) -> None:
-        """The attempt is over."""
-        self.is_waiting = False
-        for each in self.lineage:
+    def end_call(self, *, has_value: bool) -> None:
+        """The attempt or the pass is over."""
+        for each in self.lineage if self.is_waiting else ():
             each.part(Places).waiting.pop(self, None)
-        if is_held:
-            self.lineage[0].part(Places).held[self.resource] = self
-            for quota, _ in self.quotas:
-                _held.setdefault(quota, {})[self] = None
+        self.is_waiting = False
+        if self.is_source:
+            self.give_back()
+        elif has_value:
+            self.lineage[0].part(Places).held[self.name] = self
+            self._take()
 
-    def holders_in_the_way(self) -> Iterator[list["Place"]]:
-        """For each quota whose places are all held on this loop, those who hold them."""
+    def give_back(self) -> None:
+        """It has no place any more."""
+        for quota, _ in self.quotas:
+            _takers.get(quota, {}).pop(self, None)
+
+    def takers(self) -> Iterator[tuple[int, list["Place"]]]:
+        """For each quota, its number of places, and who has any on this loop."""
         loop = self.lineage[0].loop
         for quota, count in self.quotas:
-            holders = [each for each in list(_held.get(quota, ())) if each.lineage[0].loop is loop]
-            if len(holders) >= count:
-                yield holders
+            takers = list(_takers.get(quota, ()))
+            yield count, [each for each in takers if each.lineage[0].loop is loop]
+
+    def _take(self) -> None:
+        for quota, _ in self.quotas:
+            _takers.setdefault(quota, {})[self] = None
 
 
 class Places(Part):
-    """The places that one run holds, and those that are waited for inside it."""
+    """The places that one run's resources hold, and the long waits for one inside it."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -67,8 +84,7 @@ class Places(Part):
 
     def on_release(self, name: str) -> None:
         if place := self.held.pop(name, None):
-            for quota, _ in place.quotas:
-                del _held[quota][place]
+            place.give_back()
 
     def on_close(self) -> None:
         for name in list(self.held):
