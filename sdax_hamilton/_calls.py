@@ -47,11 +47,14 @@ class Calls:
     ) -> tuple[PreparedPlan, dict[str, Any]]:
         """The plan for this call, and those of the inputs that it should be given."""
         outputs = distinct_names("final_vars", final_vars)
-        optional = self._defaulted.intersection(inputs).union(_listed("optional_inputs", options))
-        overridden = frozenset((*overrides, *_listed("override_nodes", options)))
-        # A scope is a mapping, and so has no hash. Its run stands for it.
-        settings = [(name, repr(value)) for name, value in options.items() if name != "within"]
-        shape = (outputs, optional, overridden, lender, frozenset(settings))
+        optional, overridden = self._defaulted.intersection(inputs), frozenset(overrides)
+        settings = None
+        if options:
+            optional = optional.union(_listed("optional_inputs", options))
+            overridden = overridden.union(_listed("override_nodes", options))
+            # A scope is a mapping, and so has no hash. Its run stands for it.
+            settings = frozenset((k, repr(v)) for k, v in options.items() if k != "within") or None
+        shape = (outputs, optional, overridden, lender, settings)
         with self._lock:
             if (plan := self._plans.get(shape)) is None:
                 _check_options(options, prepare)

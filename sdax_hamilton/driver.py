@@ -362,13 +362,13 @@ def _hooks_of(adapters: object, graph: Graph, sources: Iterable[object]) -> "Hoo
 
 
 def _lender(within: object) -> PlanRun | None:
+    if within is None:
+        return None
     if isinstance(within, Scope | Outputs):
         return within._run
     if isinstance(within, Opening):
         raise TypeError(f"within must be an open scope. {NOT_AWAITED}")
-    if within is not None:
-        raise TypeError(
-            f"within must be an open scope, not a {type(within).__name__}. "
-            "Get one with `scope = await plan.open(...)`."
-        )
-    return None
+    raise TypeError(
+        f"within must be an open scope, not a {type(within).__name__}. "
+        "Get one with `scope = await plan.open(...)`."
+    )

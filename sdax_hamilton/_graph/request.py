@@ -26,7 +26,7 @@ _NO_NODES = (
 
 def distinct_names(argument: str, given: Any) -> tuple[str, ...]:
     """The names in one of `prepare`'s collections."""
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+    if isinstance(given, (str, bytes)) or not isinstance(given, (list, Iterable)):
         example = f"[{given!r}]" if isinstance(given, str) else '["a", "b"]'
         raise TypeError(
             f"{argument} must be a collection of names, not a {type(given).__name__}. "
@@ -45,9 +45,11 @@ def distinct_names(argument: str, given: Any) -> tuple[str, ...]:
 
 def as_dict(argument: str, given: object) -> dict[str, Any]:
     """A copy of an argument that maps names to values, or is `None`."""
-    if given is not None and not isinstance(given, Mapping):
+    if given is None:
+        return {}
+    if not isinstance(given, (dict, Mapping)):
         raise TypeError(f"{argument} must map names to values, but is a {type(given).__name__}.")
-    return dict(given or {})
+    return dict(given)
 
 
 def check_names(

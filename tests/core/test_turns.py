@@ -544,6 +544,7 @@ def test_a_resource_that_undoes_nothing_does_not_let_half_an_item_commit(
     with pytest.raises(ExceptionGroup) as caught:
         run(source.replace("1 // (n - 2)", "1 // (n - 3)"), ["count"], path, keep_going=keep_going)
     assert caught.group_contains(Exception, match="'saved' wrote to 'db'.*Releasing 'own'")
+    assert str(failure_tree(caught.value)).count("Releasing 'own'") == 1
     assert rows(path) == []
 
 

@@ -76,7 +76,8 @@ class Writes(Part):
         for turn, write in self._written.items():
             is_open = turn.transaction() == write.transaction
             words = _explain(self.run, turn, write.node, is_open=is_open) + write.remark
-            add_note_once(error, words)
+            if type(error) is not RuntimeError or str(error) != words:  # Ours may say so already.
+                add_note_once(error, words)
             if is_open and not write.guardian.item:
                 spoiled = write.guardian.part(Writes)._spoiled
                 spoiled[turn] = write.transaction, words, error
