@@ -4,6 +4,7 @@ import pickle
 import traceback
 
 import pytest
+import sdax
 
 from sdax_hamilton import Driver, failure_tree, failures
 from tests.flows import build, plan_of, until
@@ -246,13 +247,14 @@ async def test_a_falsy_exception_comes_back_from_a_thread():
 
 
 @pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit])
-async def test_an_interrupt_that_lands_in_the_scheduler_reaches_the_caller(kind):
-    def interrupted(loop, coroutine, **options):
-        coroutine.close()
-        loop.set_task_factory(None)
+@pytest.mark.parametrize("where", ["schedule_wave", "on_task_complete"])
+async def test_an_interrupt_that_lands_in_the_scheduler_reaches_the_caller(
+    kind, where, monkeypatch
+):
+    async def interrupted(*arguments):
         raise kind
 
     _, plan = plan_of("def job() -> int: return 1", ["job"])
-    asyncio.get_running_loop().set_task_factory(interrupted)
+    monkeypatch.setattr(sdax.sdax_core.PhaseContext._WavePhaseRunner, where, interrupted)
     with pytest.raises(kind):
         await plan.execute()

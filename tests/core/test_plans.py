@@ -184,11 +184,11 @@ def test_a_plan_overlaps_itself_on_one_loop_after_another_with_one_processor(mon
         ["filled"],
     )
     used = set()
-    phases = sdax.sdax_core.PhaseContext
-    original = phases._run_pre_phase
+    scheduler = sdax.sdax_core.PhaseContext._WavePhaseRunner
+    original = scheduler.run_wrapper
     monkeypatch.setattr(sdax.AsyncDagTaskProcessorBuilder, "build", None)
     monkeypatch.setattr(
-        phases, "_run_pre_phase", lambda phase: used.add(id(phase.analysis)) or original(phase)
+        scheduler, "run_wrapper", lambda it, job: used.add(id(it.wave_lookup)) or original(it, job)
     )
 
     async def overlap():

@@ -1,6 +1,7 @@
 """What the runtime relies on in other libraries, beyond their documentation."""
 
 import asyncio
+import contextlib
 import contextvars
 import signal
 import subprocess
@@ -9,8 +10,9 @@ import sys
 import anyio
 import pytest
 
+from sdax_hamilton._policy import Policy
 from sdax_hamilton._runtime.libraries import anyio_, stdlib
-from sdax_hamilton._runtime.libraries.sdax_ import Halt, Job, Processor
+from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt, Job, Processor
 from sdax_hamilton._runtime.user_code import outward_from
 
 
@@ -85,16 +87,43 @@ print(hasattr(asyncio.new_event_loop(), "_nest_patched"))
     assert run_script(code) == "nested True\nFalse\n"
 
 
-async def test_sdax_starts_nothing_after_a_job_that_halts():
-    async def halt(log):
-        raise Halt
+class Group(list):
+    """It runs its jobs one at a time, and is also their log."""
+
+    def __init__(self):
+        self.jobs = []
+        self.create_task = self.jobs.append
+
+    async def run(self, processor):
+        processor.start(self)
+        for job in self.jobs:
+            with contextlib.suppress(Halt):
+                await job
+        return self
+
+
+def noting(word, *errors):
+    errors = list(errors)
 
     async def note(log):
-        log.append("ran")
+        log.append(word)
+        if errors:
+            raise errors.pop()
 
+    return note
+
+
+async def test_sdax_starts_a_job_in_our_group_once_all_before_it_have_ended_well():
+    jobs = [Job(noting("halts", Halt)), Job(noting("a")), Job(noting("b"), [1])]
+    jobs += [Job(noting("never"), [0, 1]), Job(noting("last"), [1, 2])]
+    assert await Group().run(Processor(jobs, noting("gate"))) == ["halts", "a", "b", "last"]
+
+
+async def test_the_retry_loop_of_sdax_needs_no_phase_and_no_task_group():
     log = []
-    await Processor([Job(halt), Job(note, [0]), Job(note)]).process(log)
-    assert log == ["ran"]
+    job = Job(noting("tried", Again(0), Again(0)), policy=Policy(retries=2, initial_delay=0))
+    await job.with_retries()(log)
+    assert log == ["tried"] * 3
 
 
 async def test_a_task_can_be_woken_past_what_it_awaits():

@@ -19,10 +19,12 @@ def check_result(step: Step) -> Around | None:
 
 async def _with_checked_arguments(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
     for position, check in step.argument_checks:
-        passed = _passed_for_other_items(run, step.keywords[position]) if run.item else set()
-        if (id(step), id(check), position) not in passed and not check.fits(arguments[position]):
+        # A value that items share is checked once, or a large one would make a fan-out quadratic.
+        name, key = step.keywords[position], (id(step), id(check), position)
+        passed = _passed_for_other_items(run, name) if run.item else None
+        if not (passed and key in passed) and not check.fits(arguments[position]):
             raise TypeError(
-                f"Node {step.node.name!r} cannot take {step.keywords[position]!r}: "
+                f"Node {step.node.name!r} cannot take {name!r}: "
                 f"{check.explain(arguments[position])}. "
                 + check.way_out(
                     arguments[position],
@@ -30,7 +32,8 @@ async def _with_checked_arguments(step: Step, inner: Call, run: Run, arguments: 
                     "or prepare with check_outputs=False.",
                 )
             )
-        passed.add((id(step), id(check), position))
+        if passed is not None:
+            passed.add(key)
     return await inner(run, arguments)
 
 
@@ -40,11 +43,11 @@ class _PassedChecks(Part):
         self.keys: set[object] = set()
 
 
-def _passed_for_other_items(item: Run, name: str) -> set[object]:
-    """A value that items share is checked once, or a large one would make a fan-out quadratic."""
-    while item.item and item.outer and name in item.program.from_outside:
-        item = item.outer
-    return item.part(_PassedChecks).keys
+def _passed_for_other_items(item: Run, name: str) -> set[object] | None:
+    home = item
+    while home.item and home.outer and name in home.program.from_outside:
+        home = home.outer
+    return None if home is item else home.part(_PassedChecks).keys
 
 
 async def with_checked_result(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:

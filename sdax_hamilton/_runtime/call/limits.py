@@ -49,6 +49,14 @@ class Limits:
         if self._places:
             self._places.give_back()
 
+    def may_keep_place(self, own_waiters: int) -> bool:
+        """Whether a caller would get its place back at once if it left and entered again.
+
+        It would be just as happy if one of its `own_waiters` got the place.
+        """
+        places = self._places
+        return not (self._pace or self._outer or (places and places.waiting() > own_waiters))
+
     def pause(self, seconds: float) -> None:
         """Let no call start for so long. Those that have started go on."""
         self._pace = self._pace or _Pace(math.inf)
@@ -120,6 +128,9 @@ class _Places:
                 else:
                     self._forget_taker()
             raise
+
+    def waiting(self) -> int:
+        return len(self._line)
 
     def give_back(self) -> None:
         with self._lock:

@@ -19,7 +19,7 @@ from sdax_hamilton._runtime.call.async_streams import governed
 from sdax_hamilton._runtime.call.executors import Placement, shares_memory
 from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.call.step import Call, Fetch, Layer, Step, Tolerance, by_position
-from sdax_hamilton._runtime.compile.fusion import fuse
+from sdax_hamilton._runtime.compile.fusion import Group, fuse
 from sdax_hamilton._runtime.compile.last_uses import find_last_uses
 from sdax_hamilton._runtime.compile.layers import CallPath, layers_in_order
 from sdax_hamilton._runtime.compile.segment import Segment, gate
@@ -110,24 +110,25 @@ class _Compiler:
         suspending = {name for name, path in paths.items() if _may_suspend(path.step)}
         suspending = set(paths) if self._setting.added_layers_wait else suspending
         suspending = retrying if in_order else suspending
-        groups = fuse(level.depends, suspending, retrying)
+        groups = fuse(level.depends, suspending, retrying) or [Group([], set())]
         kept = {*results, *level.resources, *selection.exclusive}
         uses, readers = find_last_uses(level, groups, self._slots, kept)
         jobs = [
             Job(
                 Segment([(paths[name], uses[name]) for name in group.names]).run,
                 [before.position for before in group.after],
-                paths[group.names[0]].step.node.policy,
+                paths[group.names[0]].step.node.policy if group.names else NO_POLICY,
                 inline=suspending.isdisjoint(group.names),
             )
             for group in groups
         ]
-        is_scheduled = level is selection.top or len(jobs) != 1 or bool(retrying)
+        is_chain = all(before in job.after for before, job in enumerate(jobs[1:]))
+        is_scheduled = level is selection.top or not is_chain
         return Program(
             selection=selection,
             level=level,
-            compute=Processor(jobs, gate).process if is_scheduled else jobs[0].function,
-            is_scheduled=is_scheduled,
+            processor=Processor(jobs, gate) if is_scheduled else None,
+            chain=() if is_scheduled else [job.with_retries() for job in jobs],
             segment_count=len(groups),
             slots=self._slots,
             result_slots=[(name, self._slots[name]) for name in results],

@@ -68,9 +68,6 @@ class Segment:
 
         `alone` is one step to call instead, for which the current context has been built.
         """
-        if run.loop.get_task_factory():
-            # SDAX starts each task from the one before it, so eager tasks would nest without end.
-            await asyncio.sleep(0)
         if aborts := abort_requests.pending:
             abort_requests.heed(run.loop)
         if run.stopping:
@@ -78,8 +75,7 @@ class Segment:
         steps = iter([alone] if alone else self._observed if run.listeners else self._unobserved)
         if run.settings and not alone:
             return await self._run_in_own_contexts(run, steps)
-        values, inline_time = run.values, this_thread.inline_time
-        (unchanged,) = contents_of(run.context)
+        values, inline_time, unchanged = run.values, this_thread.inline_time, run.variables
         then = perf_counter()
         pause_at = then + SLICE
         for call, fetch, exact, is_bare, step, slot, dropped, counted_down, may_branch in steps:

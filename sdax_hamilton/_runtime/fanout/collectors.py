@@ -8,7 +8,7 @@ from sdax_hamilton._graph.levels import FanOut
 from sdax_hamilton._runtime.call.failing import tolerates
 from sdax_hamilton._runtime.call.step import Tolerance
 from sdax_hamilton._runtime.call.tolerated import Tally, mark_origin
-from sdax_hamilton._runtime.run.program import UNSET, Missing
+from sdax_hamilton._runtime.run.program import UNSET, Missing, Program
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._types import exception_classes
 from sdax_hamilton.errors import Failure, Holding
@@ -51,11 +51,14 @@ class Collectors:
 class Collected:
     """What the items of one pass over a source have left behind."""
 
-    def __init__(self, collectors: Collectors, tally: Tally) -> None:
+    def __init__(self, collectors: Collectors, body: Program, tally: Tally) -> None:
         self.tally = tally
         self._accepted = collectors.accepted
         self._rolls_back = collectors.rolls_back
         self.lists: list[list[Any]] = [[] for _ in collectors.names]
+        self._filled_from = [
+            (values, slot) for values, (_, slot) in zip(self.lists, body.result_slots, strict=True)
+        ]
         self._spoiled: dict[int, Missing] = {}
         """What stands for each list that lacks the value of an item, by its position."""
         self.failures: list[Failure] = []
@@ -67,14 +70,33 @@ class Collected:
         """Keep a place for the next item, and return its position."""
         for values in self.lists:
             values.append(None)
-        return len(self.lists[0]) - 1
+        return len(values) - 1
+
+    def keep(self, item: Run) -> None:
+        """Keep the values of an item in which nothing has failed."""
+        for values, slot in self._filled_from:
+            values[item.item[-1]] = item.values[slot]
 
     def take(self, item: Run) -> BaseException | None:
         """Keep the values or the failures of an item that has closed, and return its error."""
-        failed = item.failures
         error = item.doomed_by if item.error is None else item.error
-        values = [item.values[slot] for _, slot in item.program.result_slots]
-        if error is None and failed:  # Its nodes succeeded, but a release failed.
+        untolerated = len(self.failures)
+        if error is None and not item.failures:
+            self.keep(item)
+        else:
+            error = self._keep_errors(item, error)
+        # A report lists the resources of items that failed, and only counts the rest.
+        for each in item.holdings():
+            if len(self.failures) > untolerated and not each.other_items:
+                self._holdings.append(each)
+            else:
+                self._other_holdings[each.of_any_item()] += each.other_items or 1
+        return error
+
+    def _keep_errors(self, item: Run, error: BaseException | None) -> BaseException:
+        failed = item.failures
+        values = [item.values[slot] for _, slot in self._filled_from]
+        if error is None:  # Its nodes succeeded, but a release failed.
             error = failed[0].exception
             is_tolerated = len(failed) == 1 and tolerates(self._accepted, error)
             is_tolerated = is_tolerated and not item.has_half_done_work()
@@ -82,12 +104,11 @@ class Collected:
             if is_tolerated:
                 mark_origin(failed[0])
                 failed = []
-        if error is not None:
-            self.tally.add(values)
+        self.tally.add(values)
         for position, value in enumerate(values):
-            if error is not None and value is UNSET:
+            if value is UNSET:
                 value = Missing(error, is_tolerated=False)
-            elif error is not None and self._rolls_back[position] and type(value) is not Missing:
+            elif self._rolls_back[position] and type(value) is not Missing:
                 # A drill lets nothing commit, but its fault is for the run to meet elsewhere.
                 is_taken = not failed and isinstance(error, self._accepted[position])
                 value = value if item.is_drill else Missing(error, is_taken)
@@ -95,12 +116,6 @@ class Collected:
                 self._spoiled.setdefault(position, value)
             self.lists[position][item.item[-1]] = value.error if type(value) is Missing else value
         self.failures += failed
-        # A report lists the resources of items that failed, and only counts the rest.
-        for each in item.holdings():
-            if failed and not each.other_items:
-                self._holdings.append(each)
-            else:
-                self._other_holdings[each.of_any_item()] += each.other_items or 1
         return error
 
     def results(self) -> list[Any]:

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import inspect
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Iterable
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,12 @@ from sdax_hamilton._runtime.call.executors import OwnThread
 from sdax_hamilton._runtime.call.step import Arguments, Step
 from sdax_hamilton._runtime.call.timeouts import END, call_within, next_element
 from sdax_hamilton._runtime.connections.layers import call_in_turn, turn_for_cleanup
+from sdax_hamilton._runtime.fanout.shared_iterator import SharedIterator
 from sdax_hamilton._runtime.resources.handle import Thrown
 from sdax_hamilton._runtime.resources.streams import close_generator
 from sdax_hamilton._runtime.resources.threads import thread_for
 from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.variables import apply, settings_since
 from sdax_hamilton.errors import leaves
 
 
@@ -32,6 +35,8 @@ class Source:
         self._clock = asyncio.get_running_loop().time
         self._seconds = 0.0
         self.is_exhausted = False
+        self.shared: SharedIterator | None = None
+        """Set by `open` if a read never has to wait: for the loop, a thread or a turn."""
 
     def take_seconds(self) -> float:
         """For how long the node's own code has run since this was last asked."""
@@ -46,6 +51,8 @@ class Source:
             self._pull: Function = next_element
         elif isinstance(given, Iterable):
             self._items, self._pull = await self._call_in_turn(iter, given), next
+            if not (self._thread or self._step.takes_turns_on or self._step.timeout):
+                self.shared = SharedIterator(self._items)
         else:
             raise TypeError(
                 f"Node {self._name!r} is Parallelizable but gave a {type(given).__name__}. "
@@ -54,7 +61,13 @@ class Source:
 
     async def next(self) -> Any:
         """The next item, or `END`."""
-        value = await self._call_in_turn(self._pull, self._items, END)
+        if self.shared:
+            try:
+                value = await self.shared.next()
+            finally:
+                self._seconds += self.shared.seconds
+        else:
+            value = await self._call_in_turn(self._pull, self._items, END)
         self.is_exhausted = value is END
         return value
 
@@ -81,8 +94,11 @@ class Source:
                 await (
                     close_generator(items) if inspect.isasyncgen(items) else self._call(items.close)
                 )
+            if self.shared:
+                apply(settings_since(copy_context(), self.shared.context))
         finally:
             del error
+            self.shared = None
             if claim:
                 claim.give_back()
             if self._thread:
@@ -104,16 +120,18 @@ class Source:
         finally:
             del error
 
-    async def _call_in_turn(self, function: Function, *arguments: Any) -> Any:
+    def _call_in_turn(self, function: Function, *arguments: Any) -> Awaitable[Any]:
         """It holds a connection's turn only while it runs, so that its items can have theirs."""
         if not self._step.takes_turns_on:
-            return await self._call(function, *arguments)
-        return await call_in_turn(
+            return self._call(function, *arguments)
+        return call_in_turn(
             self._step, lambda _run, given: self._call(function, *given), self._run, arguments
         )
 
     async def _call(self, function: Function, *arguments: Any) -> Any:
         timeout, began = self._step.node.policy.timeout, self._clock()
+        if self.shared:
+            function = partial(self.shared.context.run, function)
         try:
             if self._thread:
                 return await self._thread.call("Node", timeout, partial(function, *arguments))

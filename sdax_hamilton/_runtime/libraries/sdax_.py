@@ -7,9 +7,9 @@ wrong in its run, and raises only `Halt` or `Again`.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, cast
 
 import sdax
 from sdax.sdax_core import PhaseContext, _ExecutionContext
@@ -33,7 +33,7 @@ class Again(Exception):
         self.wait = wait
 
 
-Work = Callable[[Any], Awaitable[None]]
+Work = Callable[[Any], Coroutine[Any, Any, None]]
 
 
 @dataclass(slots=True)
@@ -45,38 +45,83 @@ class Job:
     policy: Policy = NO_POLICY
     inline: bool = False
 
+    def with_retries(self) -> Work:
+        """The function, inside SDAX's retry loop if it needs that. The loop uses no phase."""
+        if not self.policy.retries:
+            return self.function
+        retry: Any = PhaseContext._execute_with_retry
+        call = _task_function(self)
+        return lambda group: retry(None, call, _ExecutionContext(group), None)
+
+
+class TaskGroup(Protocol):
+    """Where SDAX's tasks go. Every job is called with the group that it was started in."""
+
+    def create_task(self, job: Coroutine[Any, Any, None]) -> None:
+        """Run it in a task of its own."""
+
 
 class Processor:
-    """An SDAX processor, built once and used by any number of runs at a time."""
+    """An SDAX processor, built once and used by any number of runs at a time.
 
-    def __init__(self, jobs: Sequence[Job], empty_job: Work | None = None) -> None:
+    SDAX's public entry makes its tables afresh for each call, and runs the jobs in an
+    `asyncio.TaskGroup`. That group needs a task to wait in, and hears of each job's end a pass of
+    the loop late, which together is half the cost of a small run. A run has to keep track of its
+    tasks anyway. So we make the tables once, and give SDAX's scheduler the run as its task group.
+    """
+
+    def __init__(self, jobs: Sequence[Job], empty_job: Work) -> None:
         """The jobs are in dependency order, which keeps SDAX's recursive cycle check shallow."""
-        jobs = _spread_out(jobs, empty_job) if empty_job else jobs
-        # SDAX starts a wave in order of name: let those that wait begin before those that block.
-        names = [position + job.inline * len(jobs) for position, job in enumerate(jobs)]
-        builder: Any = sdax.AsyncDagTaskProcessorBuilder()
-        for name, job in zip(names, jobs, strict=True):
-            call = sdax.TaskFunction(
-                job.function,
-                retries=job.policy.retries,
-                initial_delay=job.policy.initial_delay,
-                # With no delay to scale, a factor could only overflow.
-                backoff_factor=job.policy.backoff_factor if job.policy.initial_delay else 1.0,
-                retryable_exceptions=(Again,),
-            )
-            builder.add_task(sdax.AsyncTask(name, call), tuple(names[i] for i in job.after))
-        self._analysis = builder.build().analysis
+        jobs = _spread_out(jobs, empty_job)
+        analysis = _build(jobs).analysis
+        calls = {name: job.with_retries() for name, job in zip(_names(jobs), jobs, strict=True)}
+        self._waves = {wave.wave_num: wave for wave in analysis.pre_execute_graph.waves}
+        self._first_wave = analysis.pre_root_wave_id
+        self._jobs_awaited = analysis.wave_dep_count
+        self._waves_after = analysis.task_to_consumer_waves
+        self._is_job = calls.__contains__
+        self._call = lambda name, group: calls[name](group)
 
-    async def process(self, context: object) -> None:
-        """Run the jobs.
+    def start(self, group: TaskGroup) -> None:
+        """Start the first jobs. Each job that ends well starts those that were waiting for it."""
+        scheduler: Any = PhaseContext._WavePhaseRunner(
+            self._waves,
+            self._jobs_awaited,
+            [0] * len(self._jobs_awaited),
+            self._waves_after,
+            self._is_job,
+            self._call,
+            propagate_exceptions=True,
+            complete_on_error=False,
+            tg_wrapper=group,
+        )
+        # It is a coroutine, but never waits, so this runs it to its end.
+        next(scheduler.schedule_wave(self._first_wave).__await__(), None)
 
-        All are in the first of SDAX's three phases, so we enter that one directly. Its public
-        `open` would copy the table of tasks for each run, and prepare the other two.
-        """
-        analysis = self._analysis
-        phase: Any = PhaseContext(_ExecutionContext(context), analysis, analysis.tasks)
-        await phase._run_pre_phase()
-        phase.raise_failures()
+
+def _names(jobs: Sequence[Job]) -> list[int]:
+    """SDAX starts a wave in order of name: let those that wait begin before those that block."""
+    return [position + job.inline * len(jobs) for position, job in enumerate(jobs)]
+
+
+def _build(jobs: Sequence[Job]) -> Any:
+    names = _names(jobs)
+    builder: Any = sdax.AsyncDagTaskProcessorBuilder()
+    for name, job in zip(names, jobs, strict=True):
+        task = sdax.AsyncTask(name, _task_function(job))
+        builder.add_task(task, tuple(names[before] for before in job.after))
+    return builder.build()
+
+
+def _task_function(job: Job) -> Any:
+    return sdax.TaskFunction(
+        job.function,
+        retries=job.policy.retries,
+        initial_delay=job.policy.initial_delay,
+        # With no delay to scale, a factor could only overflow.
+        backoff_factor=job.policy.backoff_factor if job.policy.initial_delay else 1.0,
+        retryable_exceptions=(Again,),
+    )
 
 
 def _spread_out(jobs: Sequence[Job], empty_job: Work) -> list[Job]:
@@ -124,15 +169,15 @@ class Backoff:
     """
 
     @staticmethod
-    def processor_for(policy: Policy) -> Processor:
+    def processor_for(policy: Policy) -> Work:
         """Build what every `Backoff` of one policy shares."""
-        return Processor([Job(Backoff._stand_in_for_attempt, policy=policy)])
+        return cast(Work, _build([Job(Backoff._stand_in_for_attempt, policy=policy)]).process_tasks)
 
-    def __init__(self, processor: Processor) -> None:
+    def __init__(self, processor: Work) -> None:
         self._failures: asyncio.Queue[None] = asyncio.Queue()
         self._may_start = asyncio.Event()
         self._is_first = True
-        self._pacer = asyncio.ensure_future(processor.process(self))
+        self._pacer = asyncio.ensure_future(processor(self))
         self._pacer.add_done_callback(lambda _: self._may_start.set())
 
     async def pause(self, extra: float) -> bool:

@@ -44,7 +44,8 @@ class EarlyReleases:
             used = Counter(name for user in finished for name in self._used_by[user])
             ended.update(used)
             finished = sorted(name for name in used if ended[name] == self._users[name])
-            await _release(run, step, finished)
+            if finished:
+                await _release(run, step, finished)
         return value
 
 

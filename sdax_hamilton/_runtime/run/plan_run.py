@@ -14,7 +14,7 @@ from sdax_hamilton._runtime.run.borrowers import Borrowers
 from sdax_hamilton._runtime.run.callers import Callers
 from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._runtime.run.state import Run
-from sdax_hamilton._runtime.run.tasks import current_mark
+from sdax_hamilton._runtime.run.tasks import current_mark, spawn
 from sdax_hamilton._runtime.slow_waits import slow_waits
 from sdax_hamilton.errors import Failure, serials
 from sdax_hamilton.events import Observer, RunEnded, RunOpened, RunStarted, RunStopping
@@ -38,6 +38,7 @@ class PlanRun(Run):
     owner_task: "asyncio.Task[Any] | None" = None
     """For a borrower, the task that started it, until it has closed."""
     _unguard_block: Callable[[], None] | None = None
+    _end_of_watch: "asyncio.Future[None] | None" = None
 
     def __init__(
         self, program: Program, values: list[Any], listeners: list[Observer], mode: Mode
@@ -66,6 +67,7 @@ class PlanRun(Run):
         if self.listeners:
             self.emit(RunStarted, self.selection.outputs)
         Run.start(self)
+        spawn(self._keep_watch(), self, "sdax-hamilton run")
 
     def abort(self, reason: str) -> None:
         super().abort(reason)
@@ -153,6 +155,16 @@ class PlanRun(Run):
         if self.is_idle():
             self.dismiss()
 
+    async def _keep_watch(self) -> None:
+        """A loop that ends cancels all its tasks. This one does nothing but hear of that."""
+        if not (self.closed or (self.opened and self.mode == "block")):
+            self._end_of_watch = asyncio.Future(loop=self.loop)
+            await self._end_of_watch
+
+    def _end_watch(self) -> None:
+        if self._end_of_watch and not self._end_of_watch.done():
+            self._end_of_watch.set_result(None)
+
     def _is_ready(self) -> bool:
         return self.opened if not self.stopping else self.closed
 
@@ -173,20 +185,18 @@ class PlanRun(Run):
     def _is_in_use(self) -> bool:
         return bool(self.block or self.borrowers)
 
-    def _on_open(self) -> Awaitable[None] | None:
+    def _on_open(self) -> None:
         if self.baseline:
             self.baseline.settle()
         self.results, self.opened = self.finished_results(), True
         self.emit(RunOpened)
         self.callers.wake()
         if self.mode == "block":
-            return None
-        if self.lender:
+            self._end_watch()
+        elif self.lender:
             self.lender.callers.wake()
             if self.lender.stopping:
                 self.dismiss()
-        # A loop that ends cancels its tasks, so a scope keeps one alive in order to hear of that.
-        return self.until_closed()
 
     def _on_stop(self) -> None:
         if self.listeners:
@@ -205,6 +215,7 @@ class PlanRun(Run):
             self.callers.wake()
 
     def _on_close(self) -> None:
+        self._end_watch()
         if not self.opened:
             self.results = self.finished_results()
         live.runs.pop(self.number, None)  # A forked child has forgotten it.

@@ -6,7 +6,7 @@ from typing import Any
 
 from sdax_hamilton._graph.levels import Level
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._runtime.libraries.sdax_ import Work
+from sdax_hamilton._runtime.libraries.sdax_ import Processor, Work
 from sdax_hamilton._runtime.run.baseline import Baselines
 
 RUN_SLOT = 0
@@ -29,10 +29,10 @@ class Program:
 
     selection: Selection
     level: Level
-    compute: Work
-    """Takes a run, and calls every node."""
-    is_scheduled: bool
-    """False for an item with nothing to order or retry, whose nodes are called in its own task."""
+    processor: Processor | None
+    """Starts the jobs that call the nodes. An item whose jobs cannot overlap needs none."""
+    chain: Sequence[Work]
+    """Where there is no processor, the jobs, to be called one after another."""
     segment_count: int
     slots: Mapping[str, int]
     """A run keeps its values in a list. This is the position of each."""

@@ -21,18 +21,19 @@ but change them only through its methods, and only on its loop's thread.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from sdax_hamilton._frames import without_our_frames
 from sdax_hamilton._phase import RunPhase
+from sdax_hamilton._runtime.libraries.stdlib import contents_of
 from sdax_hamilton._runtime.run import abort_requests
 from sdax_hamilton._runtime.run.contents import Contents
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.program import RUN_SLOT
-from sdax_hamilton._runtime.run.tasks import GuardedTask, mark_inside, spawn
+from sdax_hamilton._runtime.run.tasks import JobTask, mark_inside, spawn
 from sdax_hamilton.errors import Failure, leaves
 from sdax_hamilton.events import Event, Observer
 
@@ -54,6 +55,8 @@ class Run(Contents):
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     context: Context = field(init=False)
     """The context variables of whoever started it."""
+    variables: object = field(init=False)
+    """The `contents_of` that context, by which to tell whether a copy has been changed."""
 
     phase: RunPhase = _PENDING
     computing: bool = True
@@ -78,9 +81,9 @@ class Run(Contents):
 
     failures: list[Failure] = field(default_factory=list)
 
-    _task: GuardedTask | None = None
+    _jobs: dict[Coroutine[Any, Any, None], JobTask] = field(default_factory=dict)
+    """Those that have been started and have not ended, each with its task."""
     _starts_after: "asyncio.Future[None] | None" = None
-    _has_begun: bool = False
     _is_hurried: bool = False
     """A cancellation or an interrupt has come, so no call may take its time to finish."""
     _finishing: tuple["asyncio.Task[None]", ...] = ()
@@ -103,12 +106,26 @@ class Run(Contents):
     # From one phase to the next.
 
     def start(self) -> None:
-        """Begin to call the nodes, in a task of the run's own."""
+        """Begin to call the nodes. The first of them run on the loop's next pass."""
         if not self.stopping:
             self.phase = _RUNNING
         self.values[RUN_SLOT] = self
         self._segments_left = self.program.segment_count
-        self._task = spawn(self._compute(), self, "sdax-hamilton run")
+        self.context = copy_context()
+        # Only through its resources can anything wait for an item, and not for the run around it.
+        if not self.item or self.program.labels:
+            self.context.run(mark_inside, self, False)
+        (self.variables,) = contents_of(self.context)
+        if self._starts_after:
+            self.create_task(self._start_when_done(self._starts_after))
+        else:
+            self._start_jobs()
+
+    def create_task(self, job: Coroutine[Any, Any, None]) -> None:
+        """Run one of the jobs that call the nodes. SDAX takes the run for its task group."""
+        work = self._do(job)
+        task = self._jobs[job] = JobTask(work, loop=self.loop, context=self.context.copy())
+        task.if_never_begun = self._drop_job
 
     def start_after(self, first: "asyncio.Future[None]") -> None:
         """Have a run that is about to start call no node until that is done."""
@@ -130,9 +147,9 @@ class Run(Contents):
             return
         was_stopping, self.stopping, self.phase, self.error = self.stopping, True, _CLOSING, error
         # A loop that is not running is being shut down, and has cancelled the nodes itself.
-        is_live = self.computing and self._has_begun and self.loop.is_running()
-        if self._task and is_live and not was_stopping:
-            self._task.interrupt()
+        if self._jobs and not was_stopping and self.loop.is_running():
+            # Not at once: a node that is about to fail in this same pass is still heard.
+            self.loop.call_soon(self._cancel_jobs)
         if error is not None:
             self._tell_parts_of(error)
             for callback in self._on_failure:
@@ -311,27 +328,51 @@ class Run(Contents):
         self.failures, self.records = [], {}
         self.error = self.cancellation = self.doomed_by = None
 
-    async def _compute(self) -> None:
-        self._has_begun = True
-        if self._task:
-            self._task.runs_user_code = not self.program.is_scheduled
-        mark_inside(self, holding=False)
-        self.context = copy_context()
+    def _start_jobs(self) -> None:
+        assert self.program.processor is not None
         try:
-            if self._starts_after and not self.stopping:
-                await asyncio.wait([self._starts_after])
-            if not self.stopping:
-                await self.program.compute(self)
-        except asyncio.CancelledError as ours:
-            # In older Pythons, a task group's frame keeps this exception in a cycle.
-            ours.with_traceback(None)
+            self.program.processor.start(self)
+        except (KeyboardInterrupt, SystemExit) as from_signal:
+            self._fail_for_signal(from_signal)
+            if not self._jobs:
+                self._end_computing()
+
+    def _fail_for_signal(self, interrupt: BaseException) -> None:
+        """A signal's handler raised it inside SDAX. To end a task with it would stop the loop."""
+        if self.cancellation is None:
+            self.fail("(unknown)", interrupt)
+
+    async def _start_when_done(self, first: "asyncio.Future[None]") -> None:
+        if not self.stopping:
+            await asyncio.wait([first])
+            self._start_jobs()
+
+    async def _do(self, job: Coroutine[Any, Any, None]) -> None:
+        try:
+            await job
+        except asyncio.CancelledError:
+            pass
         except (Exception, BaseExceptionGroup) as error:
             self.fail("(unknown)", error)
         except (KeyboardInterrupt, SystemExit) as from_signal:
-            # A signal handler raised this inside SDAX. If that ended one of its tasks, the loop
-            # has stopped and raised it already, and its shutdown has aborted this run.
-            if self.cancellation is None:
-                self.fail("(unknown)", from_signal)
+            self._fail_for_signal(from_signal)
+        del self._jobs[job]
+        if not self._jobs:
+            self._end_computing()
+
+    def _drop_job(self, task: "asyncio.Task[None]") -> None:
+        """Its task was cancelled before its first line, so `_do` has not run."""
+        for job in [job for job, its_task in self._jobs.items() if its_task is task]:
+            job.close()
+            del self._jobs[job]
+            if not self._jobs:
+                self._end_computing()
+
+    def _cancel_jobs(self) -> None:
+        for task in self._jobs.values():
+            task.cancel()
+
+    def _end_computing(self) -> None:
         self.computing = False
         if self._segments_left and not self.stopping:
             self.fail("(unknown)", asyncio.CancelledError("A node cancelled its own task."))
@@ -343,8 +384,7 @@ class Run(Contents):
             self.stop(None)
         else:
             self.phase = _OPEN
-            if lingering := self._on_open():
-                await lingering
+            self._on_open()
 
     def _fail_for(self, objection: BaseException) -> None:
         self.record([Failure("(connection)", "run", objection)])
@@ -387,7 +427,6 @@ class Run(Contents):
             self._parts.clear()
             self._drop_values()
             self._retried.clear()
-            self._task = None
 
     # What a plan's run and an item each add.
 
@@ -398,8 +437,8 @@ class Run(Contents):
     def _is_in_use(self) -> bool:
         return False
 
-    def _on_open(self) -> Awaitable[None] | None:
-        """The resources stay held. May return something for the run's task to await."""
+    def _on_open(self) -> None:
+        """The resources stay held."""
 
     def _on_stop(self) -> None:
         """The run has begun to stop, or an ending that was a success has become a failure."""

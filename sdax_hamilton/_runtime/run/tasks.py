@@ -2,9 +2,10 @@
 
 import asyncio
 import contextvars
+import inspect
 import weakref
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, cast
 
 from sdax_hamilton._runtime.libraries.anyio_ import is_from_cancel_scope
 
@@ -46,6 +47,20 @@ class GuardedTask(asyncio.Task[None]):
         return self.run.settled or asyncio.current_task() is not None
 
 
+class JobTask(asyncio.Task[None]):
+    """The task of a job. Anyone may cancel it, as a node's own timeouts do."""
+
+    __slots__ = ("if_never_begun",)
+
+    if_never_begun: Callable[["asyncio.Task[None]"], None]
+
+    def cancel(self, msg: object = None) -> bool:
+        # A task that is cancelled before it begins runs no code at all, not even a `finally`.
+        if inspect.getcoroutinestate(cast(Any, self.get_coro())) == inspect.CORO_CREATED:
+            self.add_done_callback(self.if_never_begun)
+        return super().cancel(msg)
+
+
 def spawn(coroutine: Coroutine[Any, Any, None], run: "Run", name: str) -> GuardedTask:
     """Start a task of the run."""
     task = GuardedTask(coroutine, loop=run.loop, name=name)
@@ -60,7 +75,7 @@ _inside = contextvars.ContextVar[Mark | None]("sdax_hamilton.inside", default=No
 current_mark = _inside.get
 
 
-def mark_inside(run: "Run", *, holding: bool) -> None:
+def mark_inside(run: "Run", holding: bool) -> None:
     """Note that this task, and those it starts, work for the run's nodes or one of its holders."""
     outer = _inside.get()
     while outer and not outer[0]():
