@@ -91,10 +91,10 @@ class Group(list):
     """It runs its jobs one at a time, and is also their log."""
 
     def __init__(self):
-        self.jobs = []
+        self.run, self.jobs = self, []
         self.create_task = self.jobs.append
 
-    async def run(self, processor):
+    async def log_of(self, processor):
         processor.start(self)
         for job in self.jobs:
             with contextlib.suppress(Halt):
@@ -116,7 +116,7 @@ def noting(word, *errors):
 async def test_sdax_starts_a_job_in_our_group_once_all_before_it_have_ended_well():
     jobs = [Job(noting("halts", Halt)), Job(noting("a")), Job(noting("b"), [1])]
     jobs += [Job(noting("never"), [0, 1]), Job(noting("last"), [1, 2])]
-    assert await Group().run(Processor(jobs, noting("gate"))) == ["halts", "a", "b", "last"]
+    assert await Group().log_of(Processor(jobs, noting("gate"))) == ["halts", "a", "b", "last"]
 
 
 async def test_the_retry_loop_of_sdax_needs_no_phase_and_no_task_group():

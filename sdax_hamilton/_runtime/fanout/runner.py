@@ -27,6 +27,7 @@ from sdax_hamilton._runtime.fanout.shared_iterator import SharedIterator
 from sdax_hamilton._runtime.fanout.source import Source
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.libraries.stdlib import contents_of
+from sdax_hamilton._runtime.run.jobs import Jobs
 from sdax_hamilton._runtime.run.program import RUN_SLOT, Program
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.waiting import SLICE, Waiters
@@ -98,11 +99,11 @@ class _Item(Run):
         if parent.is_drill and parent.doomed_by:
             self.doom(parent.doomed_by, as_drill=True)
 
-    def _start_jobs(self) -> None:
+    def _schedule(self, jobs: Jobs) -> None:
         if self.program.processor:
-            super()._start_jobs()
+            super()._schedule(jobs)
         else:
-            self.create_task(self._work())
+            jobs.create_task(self._work())
 
     async def _work(self) -> None:
         program, owner, task = self.program, self._owner, asyncio.current_task(self.loop)

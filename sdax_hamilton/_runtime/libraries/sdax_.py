@@ -51,14 +51,18 @@ class Job:
             return self.function
         retry: Any = PhaseContext._execute_with_retry
         call = _task_function(self)
-        return lambda group: retry(None, call, _ExecutionContext(group), None)
+        return lambda run: retry(None, call, _ExecutionContext(run), None)
 
 
 class TaskGroup(Protocol):
-    """Where SDAX's tasks go. Every job is called with the group that it was started in."""
+    """Where SDAX's tasks go."""
+
+    @property
+    def run(self) -> object:
+        """What each job is called with."""
 
     def create_task(self, job: Coroutine[Any, Any, None]) -> None:
-        """Run it in a task of its own."""
+        """The job may start."""
 
 
 class Processor:
@@ -66,8 +70,8 @@ class Processor:
 
     SDAX's public entry makes its tables afresh for each call, and runs the jobs in an
     `asyncio.TaskGroup`. That group needs a task to wait in, and hears of each job's end a pass of
-    the loop late, which together is half the cost of a small run. A run has to keep track of its
-    tasks anyway. So we make the tables once, and give SDAX's scheduler the run as its task group.
+    the loop late, which together is half the cost of a small run. So we make the tables once,
+    and give SDAX's scheduler a task group of our own.
     """
 
     def __init__(self, jobs: Sequence[Job], empty_job: Work) -> None:
@@ -80,7 +84,7 @@ class Processor:
         self._jobs_awaited = analysis.wave_dep_count
         self._waves_after = analysis.task_to_consumer_waves
         self._is_job = calls.__contains__
-        self._call = lambda name, group: calls[name](group)
+        self._call = lambda name, group: calls[name](group.run)
 
     def start(self, group: TaskGroup) -> None:
         """Start the first jobs. Each job that ends well starts those that were waiting for it."""

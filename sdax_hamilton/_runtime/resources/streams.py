@@ -165,7 +165,7 @@ def _refuse_to_hand_on(run: Run, label: str, taken: Taken) -> None:
     for holder, resource in taken:
         if run.item and holder is run:
             way_out = "is released as each item ends. Collect a node that reads what you need."
-        elif not (run.item or run.stays_open() or run.heir):
+        elif not (run.item or run.stays_open or run.heir):
             way_out = "execute() would leave released. Return plain data, or use plan.open(...)."
         else:
             continue

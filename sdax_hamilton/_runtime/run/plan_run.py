@@ -45,7 +45,7 @@ class PlanRun(Run):
     ) -> None:
         Run.__init__(self, program, values, next(serials), listeners)
         self.selection = program.selection
-        self.mode = mode
+        self.mode, self.stays_open = mode, mode != "execute"
         self.thread = threading.current_thread()
         self.started_in = current_mark()
         self.results: dict[str, Any] = {}
@@ -179,9 +179,6 @@ class PlanRun(Run):
         self.block = None
         self.advance()
 
-    def stays_open(self) -> bool:
-        return self.mode != "execute"
-
     def _is_in_use(self) -> bool:
         return bool(self.block or self.borrowers)
 
@@ -211,8 +208,7 @@ class PlanRun(Run):
             self.borrowers.log_if_slow(self)
 
     def _on_release(self) -> None:
-        if not self.settled:
-            self.callers.wake()
+        self.callers.wake()
 
     def _on_close(self) -> None:
         self._end_watch()

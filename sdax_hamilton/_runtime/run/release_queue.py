@@ -34,6 +34,7 @@ class ReleaseQueue:
         "failure",
         "gone",
         "holders",
+        "points_left",
     )
 
     def __init__(self, order: ReleaseOrder) -> None:
@@ -50,11 +51,7 @@ class ReleaseQueue:
         self.due: dict[int, BaseException | None] = {}
         """The verdict for each point that is to go. Once given, it stays."""
         self.gone: set[int] = set()
-
-    @property
-    def complete(self) -> bool:
-        """Whether every point has gone."""
-        return len(self.gone) == len(self._blockers)
+        self.points_left = len(self._blockers)
 
     def enrol(self, name: str, holder: Waiting) -> None:
         """A holder begins to acquire."""
@@ -115,6 +112,7 @@ class ReleaseQueue:
     def _pass(self, point: int) -> list[int]:
         """Mark the point as gone, and return those that may go now."""
         self.gone.add(point)
+        self.points_left -= 1
         ready = []
         if self._commits:
             self._commits.discard(point)

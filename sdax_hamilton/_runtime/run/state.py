@@ -21,7 +21,7 @@ but change them only through its methods, and only on its loop's thread.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -31,9 +31,10 @@ from sdax_hamilton._phase import RunPhase
 from sdax_hamilton._runtime.libraries.stdlib import contents_of
 from sdax_hamilton._runtime.run import abort_requests
 from sdax_hamilton._runtime.run.contents import Contents
+from sdax_hamilton._runtime.run.jobs import Jobs
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.program import RUN_SLOT
-from sdax_hamilton._runtime.run.tasks import JobTask, mark_inside, spawn
+from sdax_hamilton._runtime.run.tasks import mark_inside, spawn
 from sdax_hamilton.errors import Failure, leaves
 from sdax_hamilton.events import Event, Observer
 
@@ -73,6 +74,8 @@ class Run(Contents):
     heir: "Run | None" = None
     """In a workspace, each call is a short run, and one long run keeps the resources between
     calls. For a call, this is that long run, which takes over its holders when it ends."""
+    stays_open: bool = False
+    """Whether its resources are to stay held once its nodes have succeeded."""
     is_drill: bool = False
     remarks: tuple[str, ...] = ()
     """What its report should say besides its failures."""
@@ -81,8 +84,8 @@ class Run(Contents):
 
     failures: list[Failure] = field(default_factory=list)
 
-    _jobs: dict[Coroutine[Any, Any, None], JobTask] = field(default_factory=dict)
-    """Those that have been started and have not ended, each with its task."""
+    _jobs: Jobs | None = None
+    """From its start, for as long as it is `computing`."""
     _starts_after: "asyncio.Future[None] | None" = None
     _is_hurried: bool = False
     """A cancellation or an interrupt has come, so no call may take its time to finish."""
@@ -116,16 +119,12 @@ class Run(Contents):
         if not self.item or self.program.labels:
             self.context.run(mark_inside, self, False)
         (self.variables,) = contents_of(self.context)
+        jobs = self._jobs = Jobs(self)
         if self._starts_after:
-            self.create_task(self._start_when_done(self._starts_after))
+            jobs.create_task(self._schedule_when_done(self._starts_after, jobs))
         else:
-            self._start_jobs()
-
-    def create_task(self, job: Coroutine[Any, Any, None]) -> None:
-        """Run one of the jobs that call the nodes. SDAX takes the run for its task group."""
-        work = self._do(job)
-        task = self._jobs[job] = JobTask(work, loop=self.loop, context=self.context.copy())
-        task.if_never_begun = self._drop_job
+            self._schedule(jobs)
+        jobs.start_ready()
 
     def start_after(self, first: "asyncio.Future[None]") -> None:
         """Have a run that is about to start call no node until that is done."""
@@ -139,6 +138,21 @@ class Run(Contents):
         """Every step of a segment has its value."""
         self._segments_left -= 1
 
+    def end_computing(self) -> None:
+        """Every job has ended."""
+        self.computing, self._jobs = False, None
+        if self._segments_left and not self.stopping:
+            self.fail("(unknown)", asyncio.CancelledError("A node cancelled its own task."))
+        if self.stopping:
+            self.advance()
+        elif self.failures:
+            self.stop(self.failures[0].exception)
+        elif not self.stays_open:
+            self.stop(None)
+        else:
+            self.phase = _OPEN
+            self._on_open()
+
     def stop(self, error: BaseException | None) -> None:
         """Begin to end, with the error as the verdict unless there is one already."""
         if error is not None and not isinstance(error, Exception):
@@ -149,7 +163,7 @@ class Run(Contents):
         # A loop that is not running is being shut down, and has cancelled the nodes itself.
         if self._jobs and not was_stopping and self.loop.is_running():
             # Not at once: a node that is about to fail in this same pass is still heard.
-            self.loop.call_soon(self._cancel_jobs)
+            self.loop.call_soon(self._jobs.cancel)
         if error is not None:
             self._tell_parts_of(error)
             for callback in self._on_failure:
@@ -217,8 +231,10 @@ class Run(Contents):
             for part in self._parts.values():
                 part.on_release(name)
             self.releases.finish(name)
-            self._on_release()
-            self._close_if_drained()
+            if self.settled:
+                self._close_if_drained()
+            else:
+                self._on_release()
 
     # Failures. Recording one does not stop the run.
 
@@ -251,6 +267,11 @@ class Run(Contents):
         self.doom(found[0].exception)
         self._tell_parts_of(found[0].exception)
         return found[0]
+
+    def fail_outside_a_node(self, error: BaseException) -> None:
+        """It was raised in SDAX or in our own code, most likely by a signal's handler."""
+        if isinstance(error, Exception) or self.cancellation is None:
+            self.fail("(unknown)", error)
 
     def remark(self, words: str) -> None:
         """Add a line to the run's failure tree, should it fail."""
@@ -328,63 +349,17 @@ class Run(Contents):
         self.failures, self.records = [], {}
         self.error = self.cancellation = self.doomed_by = None
 
-    def _start_jobs(self) -> None:
+    def _schedule(self, jobs: Jobs) -> None:
         assert self.program.processor is not None
         try:
-            self.program.processor.start(self)
+            self.program.processor.start(jobs)
         except (KeyboardInterrupt, SystemExit) as from_signal:
-            self._fail_for_signal(from_signal)
-            if not self._jobs:
-                self._end_computing()
+            self.fail_outside_a_node(from_signal)
 
-    def _fail_for_signal(self, interrupt: BaseException) -> None:
-        """A signal's handler raised it inside SDAX. To end a task with it would stop the loop."""
-        if self.cancellation is None:
-            self.fail("(unknown)", interrupt)
-
-    async def _start_when_done(self, first: "asyncio.Future[None]") -> None:
+    async def _schedule_when_done(self, first: "asyncio.Future[None]", jobs: Jobs) -> None:
         if not self.stopping:
             await asyncio.wait([first])
-            self._start_jobs()
-
-    async def _do(self, job: Coroutine[Any, Any, None]) -> None:
-        try:
-            await job
-        except asyncio.CancelledError:
-            pass
-        except (Exception, BaseExceptionGroup) as error:
-            self.fail("(unknown)", error)
-        except (KeyboardInterrupt, SystemExit) as from_signal:
-            self._fail_for_signal(from_signal)
-        del self._jobs[job]
-        if not self._jobs:
-            self._end_computing()
-
-    def _drop_job(self, task: "asyncio.Task[None]") -> None:
-        """Its task was cancelled before its first line, so `_do` has not run."""
-        for job in [job for job, its_task in self._jobs.items() if its_task is task]:
-            job.close()
-            del self._jobs[job]
-            if not self._jobs:
-                self._end_computing()
-
-    def _cancel_jobs(self) -> None:
-        for task in self._jobs.values():
-            task.cancel()
-
-    def _end_computing(self) -> None:
-        self.computing = False
-        if self._segments_left and not self.stopping:
-            self.fail("(unknown)", asyncio.CancelledError("A node cancelled its own task."))
-        if self.stopping:
-            self.advance()
-        elif self.failures:
-            self.stop(self.failures[0].exception)
-        elif not self.stays_open():
-            self.stop(None)
-        else:
-            self.phase = _OPEN
-            self._on_open()
+            self._schedule(jobs)
 
     def _fail_for(self, objection: BaseException) -> None:
         self.record([Failure("(connection)", "run", objection)])
@@ -419,7 +394,7 @@ class Run(Contents):
         self._finishing = ()
 
     def _close_if_drained(self) -> None:
-        if self.settled and (not self.program.labels or self.releases.complete):
+        if not (self.program.labels and self.releases.points_left):
             self.phase = _CLOSED
             for part in list(self._parts.values()):
                 part.on_close()
@@ -429,10 +404,6 @@ class Run(Contents):
             self._retried.clear()
 
     # What a plan's run and an item each add.
-
-    def stays_open(self) -> bool:
-        """Whether its resources are to stay held once its nodes have succeeded."""
-        return False
 
     def _is_in_use(self) -> bool:
         return False
@@ -444,7 +415,7 @@ class Run(Contents):
         """The run has begun to stop, or an ending that was a success has become a failure."""
 
     def _on_release(self) -> None:
-        """One more resource has gone."""
+        """A resource has gone ahead of the rest."""
 
     def _on_close(self) -> None:
         """Cleanup has drained. The values are dropped next."""

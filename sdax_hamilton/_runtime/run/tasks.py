@@ -2,10 +2,9 @@
 
 import asyncio
 import contextvars
-import inspect
 import weakref
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
 
 from sdax_hamilton._runtime.libraries.anyio_ import is_from_cancel_scope
 
@@ -45,20 +44,6 @@ class GuardedTask(asyncio.Task[None]):
         # A task group cancels from a callback, and so from no task, when a child crashes. If other
         # code started that child, the test above has missed it.
         return self.run.settled or asyncio.current_task() is not None
-
-
-class JobTask(asyncio.Task[None]):
-    """The task of a job. Anyone may cancel it, as a node's own timeouts do."""
-
-    __slots__ = ("if_never_begun",)
-
-    if_never_begun: Callable[["asyncio.Task[None]"], None]
-
-    def cancel(self, msg: object = None) -> bool:
-        # A task that is cancelled before it begins runs no code at all, not even a `finally`.
-        if inspect.getcoroutinestate(cast(Any, self.get_coro())) == inspect.CORO_CREATED:
-            self.add_done_callback(self.if_never_begun)
-        return super().cancel(msg)
 
 
 def spawn(coroutine: Coroutine[Any, Any, None], run: "Run", name: str) -> GuardedTask:
