@@ -6,6 +6,7 @@ import logging
 import weakref
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 _log = logging.getLogger("sdax_hamilton")
@@ -17,6 +18,16 @@ Describe = Callable[[Any], str]
 """Takes the wait. Gives a sentence in which `{age}` stands for its age; or nothing, to log none."""
 
 
+@dataclass(slots=True)
+class _Found:
+    """A wait that a tick has found, and so is timing."""
+
+    describe: Describe
+    began: float
+    due: float = _FIRST_REPORT
+    """The age at which it is next reported."""
+
+
 class SlowWaits:
     """The waits under way on one loop.
 
@@ -24,9 +35,7 @@ class SlowWaits:
     """
 
     def __init__(self) -> None:
-        self._under_way: dict[object, Describe] = {}
-        self._found: dict[object, tuple[float, float]] = {}
-        """When each was first found, and the age at which it is next reported."""
+        self._under_way: dict[object, Describe | _Found] = {}
         self._is_ticking = False
 
     def begin(self, loop: asyncio.AbstractEventLoop, wait: object, describe: Describe) -> None:
@@ -37,19 +46,19 @@ class SlowWaits:
 
     def end(self, wait: object) -> None:
         """Stop timing, if it was timed."""
-        if self._under_way.pop(wait, None) and self._found:
-            self._found.pop(wait, None)
+        self._under_way.pop(wait, None)
 
     def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
         # The items of a fan-out tend to wait alike, and get one line between them.
         alike, oldest, now = Counter[str](), dict[str, float](), loop.time()
-        for wait, describe in list(self._under_way.items()):
-            began, due = self._found.setdefault(wait, (now, _FIRST_REPORT))
-            if now - began >= due:
-                self._found[wait] = began, due * 2
-                if words := describe(wait):
+        for wait, found in list(self._under_way.items()):
+            if not isinstance(found, _Found):
+                self._under_way[wait] = _Found(found, now)
+            elif now - found.began >= found.due:
+                found.due *= 2
+                if words := found.describe(wait):
                     alike[words] += 1
-                    oldest.setdefault(words, now - began)
+                    oldest.setdefault(words, now - found.began)
         for words, count in alike.items():
             others = f" So are {count - 1:,} more." if count > 1 else ""
             _log.warning("%s%s", words.replace("{age}", f"{oldest[words]:.1f} s"), others)

@@ -53,5 +53,6 @@ def _passed_for_other_items(item: Run, name: str) -> set[object] | None:
 async def with_checked_result(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
     """Raise `TypeError` for a result that misfits."""
     value = await inner(run, arguments)
-    step.check_result(value)
+    if step.check and type(value) is not step.check.exact:
+        step.check_result(value)
     return value

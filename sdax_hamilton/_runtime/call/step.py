@@ -76,12 +76,13 @@ class Step:
 
 def by_position(node: Node, keywords: Sequence[str], inner: Function, is_async: bool) -> Function:
     """The node's call, with `inner` doing the work of its function, taking `keywords` in order."""
+    if takes_by_position(node, keywords):
+        return inner
     call = node.decorate(inner, is_async) if node.decorate else inner
-    if node.positional and not node.decorate and _leaves_no_gap(node, keywords):
-        return call
     return lambda *arguments: call(**dict(zip(keywords, arguments, strict=False)))
 
 
-def _leaves_no_gap(node: Node, keywords: Sequence[str]) -> bool:
-    """Whether the needs that take their defaults all come last. `keywords` are the others."""
-    return not keywords or node.needs[len(keywords) - 1].source == keywords[-1]
+def takes_by_position(node: Node, keywords: Sequence[str]) -> bool:
+    """Whether its function does so as it is. `keywords` are the needs that take no default."""
+    leaves_no_gap = not keywords or node.needs[len(keywords) - 1].source == keywords[-1]
+    return node.positional and not node.decorate and leaves_no_gap

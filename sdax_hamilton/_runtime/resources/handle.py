@@ -1,14 +1,14 @@
 """Calls the user's code that acquires a resource, and the code that releases it."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from dataclasses import FrozenInstanceError
 from functools import partial
 from types import CoroutineType
 from typing import Any
 
-from sdax_hamilton._graph.model import Function, Node
+from sdax_hamilton._graph.model import Function
 from sdax_hamilton._runtime.call.executors import OwnThread, timed
-from sdax_hamilton._runtime.call.step import by_position
+from sdax_hamilton._runtime.call.step import Arguments, Step, by_position, takes_by_position
 from sdax_hamilton._runtime.call.timeouts import call_within, log_overrun
 from sdax_hamilton._runtime.libraries.sdax_ import Backoff
 from sdax_hamilton._runtime.user_code import calls_user_code
@@ -21,9 +21,12 @@ _SHUTDOWN = "The shutdown of"
 class Resource:
     """What all the acquisitions of one node share."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, step: Step) -> None:
+        node = self.node = step.node
         assert node.cleanup is not None
-        self.node = node
+        self.keywords = step.keywords
+        self.timeout = step.timeout
+        self.takes_by_position = takes_by_position(node, step.keywords)
         self.task_name = f"holder of {node.name}"
         self.cleanup = node.cleanup
         self.check = compile_check(node.type if node.raw_type is None else node.raw_type)
@@ -44,17 +47,16 @@ class Handle:
         self._manager: Any = None
         self.thread: OwnThread | None = None
 
-    def acquiring_call(self, keywords: Sequence[str]) -> Function:
-        """The node's call, made so that the raw result is recorded before a decorator sees it."""
-        node = self.resource.node
-        if self.resource.is_async_manager:
-            call = by_position(node, keywords, self._enter_async, True)
-        else:
-            call = by_position(node, keywords, self._acquire, node.is_async)
-        if thread := self.thread:
-            timeout = node.policy.timeout
-            return lambda *arguments: thread.call("Node", timeout, partial(call, *arguments))
-        return call
+    def acquire(self, arguments: Arguments) -> Awaitable[Any]:
+        """Call the node, so that the raw result is recorded before a decorator sees it."""
+        resource, node = self.resource, self.resource.node
+        call: Function = self._enter_async if resource.is_async_manager else self._acquire
+        if not resource.takes_by_position:
+            is_async = resource.is_async_manager or node.is_async
+            call = by_position(node, resource.keywords, call, is_async)
+        if self.thread:
+            return self.thread.call("Node", node.policy.timeout, partial(call, *arguments))
+        return call_within(resource.timeout, "Node", node.name, call, arguments)
 
     def release(self) -> Awaitable[Any]:
         """Call the shutdown, or leave the context manager."""
@@ -98,7 +100,8 @@ class Handle:
     def _note(self, value: Any) -> Any:
         record = self.record
         record._raw, record._has_value = value, True
-        record._is_valid = self.resource.check.fits(value)
+        check = self.resource.check
+        record._is_valid = type(value) is check.exact or check.fits(value)
         return value
 
     def _leave(self, record: Acquisition[Any]) -> None:

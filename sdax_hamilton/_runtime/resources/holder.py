@@ -16,12 +16,11 @@ from collections.abc import Awaitable
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from sdax_hamilton._runtime.call.executors import OwnThread
 from sdax_hamilton._runtime.call.failing import handle_failure
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
-from sdax_hamilton._runtime.call.timeouts import call_within
 from sdax_hamilton._runtime.connections.layers import turn_for_cleanup
 from sdax_hamilton._runtime.connections.writes import note_endings
 from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
@@ -43,17 +42,18 @@ from sdax_hamilton.events import Acquired, AttemptQueued
 
 def hold(step: Step) -> Around | None:
     """The layer that moves the rest of a resource's call into a new holder."""
-    return partial(_call_in_holder, Resource(step.node)) if step.node.cleanup else None
+    return partial(_call_in_holder, Resource(step)) if step.node.cleanup else None
 
 
 def acquire(step: Step, run: Run, arguments: Arguments) -> Awaitable[Any]:
     """The centre of a resource's layers: call its function, and fill in its record."""
     name = step.node.name
     note_origin(run, step, arguments)
-    handle = cast(Holder, run.releases.holders[name]).handle
+    holder: Any = run.releases.holders[name]
+    handle: Handle = holder.handle
     if step.node.policy.executor:
         handle.thread = run.part(Threads).by_name[name] = thread_for(run, step) or OwnThread(name)
-    return call_within(step.timeout, "Node", name, handle.acquiring_call(step.keywords), arguments)
+    return handle.acquire(arguments)
 
 
 def count_as_started(run: Run, step: Step) -> None:
@@ -215,9 +215,9 @@ class Holder(Waiters):
         if stand_in and (found or run.cancellation) and stand_in in run.failures:
             run.record([replace(each, phase="run", inputs={}) for each in found], stand_in)
             found = []
-        run.record(found)
         record._end_release(has_failed=bool(found))
         if found:
+            run.record(found)
             run.releases.note_failure(found[0].exception)
         if self.retry_after is None:
             run.released(self._name)
