@@ -12,6 +12,7 @@ An acquisition that failed or was cancelled waits and is released like any other
 got halfway. One that will be retried is released at once instead, and answers only afterwards.
 """
 
+from asyncio import CancelledError
 from collections.abc import Awaitable
 from contextvars import copy_context
 from dataclasses import replace
@@ -65,7 +66,10 @@ async def _call_in_holder(
     resource: Resource, step: Step, inner: Call, run: Run, arguments: Arguments
 ) -> Any:
     holder = Holder(run, step, Handle(resource, run.records[step.node.label]), inner)
-    await holder.until(holder.has_answered, holder.interrupt)
+    try:
+        await holder.next_wake()
+    except CancelledError:
+        await holder.interrupt()
     if holder.retry_after is not None:
         raise Again(holder.retry_after)
     if run.values[step.slot] is UNSET:
@@ -91,15 +95,12 @@ class Holder(Waiters):
         """Recorded if the resource fails while held, until its release shows the real cause."""
         self._task = spawn(self._live(step, inner), run, handle.resource.task_name)
 
-    def has_answered(self) -> bool:
-        """Whether the attempt is over."""
-        return self._answered
-
-    def interrupt(self, _cause: object) -> None:
-        """Cancel the acquisition if it is under way, but never a release between attempts."""
+    async def interrupt(self) -> None:
+        """Cancel the acquisition, but never a release between attempts, and wait for the answer."""
         if not self._answered and self.retry_after is None and self._task.runs_user_code:
             self._interrupted = True
             self._task.interrupt()
+        await self.until(lambda: self._answered, lambda _: None)
 
     def let_go(self, error: BaseException | None) -> None:
         """Release now, with this as the record's `error`."""
@@ -142,10 +143,17 @@ class Holder(Waiters):
                 self._task.uncancel()
             if record._state == "pending":  # Its function was never called.
                 return run.releases.withdraw(self._name)
-            self._report_held(record)
+            record._state = "held"
+            if run.listeners:
+                value_type = type(record._raw) if record.has_value else None
+                run.emit(Acquired, self._name, value_type, record.is_valid)
             if self.retry_after is None:
-                self._answer()
-                await self.until(lambda: self._may_release, self._on_cancelled_while_held)
+                self._answered = True
+                self.wake()
+                try:
+                    await self.next_wake()
+                except CancelledError:
+                    await self._fail_while_held()
             else:
                 run.releases.withdraw(self._name)
                 record._error = next(leaves(run.earlier_attempts(self._name)[-1]))
@@ -153,7 +161,7 @@ class Holder(Waiters):
             if step.takes_turns_on or self._run.has_part(Streams):
                 await self._release_when_unused(step, found)
             else:
-                await release(self._run, self.handle, found)
+                await release(self._run, self.handle, found, self._task)
             self._after_release(record, found)
         finally:
             # An exception's traceback may hold this frame, which must then hold nothing else.
@@ -164,7 +172,8 @@ class Holder(Waiters):
             del record, before, self._task
             found.clear()
             self.handle.discard()
-            self._answer()
+            self._answered = True
+            self.wake()
 
     async def _release_when_unused(self, step: Step, found: list[Failure]) -> None:
         """A step or an early release may come while streams are open, or other calls under way."""
@@ -176,7 +185,7 @@ class Holder(Waiters):
         shared = [name for name in step.takes_turns_on if name in run.program.selection.exclusive]
         claim = await turn_for_cleanup(run, replace(step, takes_turns_on=tuple(shared)))
         try:
-            await release(run, self.handle, found)
+            await release(run, self.handle, found, self._task)
         finally:
             note_endings(claim, found[0].exception if found else record.error)
             claim.give_back()
@@ -188,17 +197,7 @@ class Holder(Waiters):
     def _describe_release(self) -> str:
         return f"The release of {self._name!r} is still running after {{age}}."
 
-    def _answer(self) -> None:
-        self._answered = True
-        self.wake()
-
-    def _report_held(self, record: Acquisition[Any]) -> None:
-        record._state = "held"
-        if self._run.listeners:
-            value_type = type(record._raw) if record.has_value else None
-            self._run.emit(Acquired, self._name, value_type, record.is_valid)
-
-    def _on_cancelled_while_held(self, _cancellation: object) -> None:
+    async def _fail_while_held(self) -> None:
         """The resource's own task group or timeout has cancelled this task.
 
         It will say why only when it is left, and that must wait for what depends on it.
@@ -209,6 +208,7 @@ class Holder(Waiters):
                 "crashed, or its cancel scope or timeout fired."
             )
             self._stand_in = self._run.fail(self._name, cause)
+        await self.until(lambda: self._may_release, lambda _: None)
 
     def _after_release(self, record: Acquisition[Any], found: list[Failure]) -> None:
         run, stand_in, self._stand_in = self._run, self._stand_in, None

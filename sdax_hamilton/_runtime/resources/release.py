@@ -6,13 +6,14 @@ from sdax_hamilton._runtime.libraries.sdax_ import Backoff
 from sdax_hamilton._runtime.resources.handle import Handle
 from sdax_hamilton._runtime.run.giving_up import Releasing
 from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.run.tasks import GuardedTask
 from sdax_hamilton._runtime.user_code import never_interrupted
 from sdax_hamilton.errors import Failure, leaves
 from sdax_hamilton.events import Outcome, ReleaseEnded, ReleaseStarted
 
 
 @never_interrupted
-async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
+async def release(run: Run, handle: Handle, found: list[Failure], task: GuardedTask) -> None:
     """Try until it works or may not be retried, and leave what finally failed in `found`.
 
     An exception's traceback holds this frame. So exceptions are kept only in lists that are
@@ -24,7 +25,7 @@ async def release(run: Run, handle: Handle, found: list[Failure]) -> None:
     handle.record._state = "releasing"
     if handle.record._error is None:
         handle.record._error = run.releases.failure
-    releasing = Releasing(run, name)
+    releasing = Releasing(run, name, task)
     try:
         while True:
             if run.listeners:

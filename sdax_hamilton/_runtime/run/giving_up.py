@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, cast
+from typing import Any
 
 from sdax_hamilton._frames import is_machinery
 from sdax_hamilton._runtime.libraries.stdlib import raise_in_task, raw_signal, running_loop_or_none
@@ -40,15 +40,15 @@ class Releasing:
 
     __slots__ = ("_ended", "began", "given_up", "name", "run", "task")
 
-    def __init__(self, run: Run, name: str) -> None:
+    def __init__(self, run: Run, name: str, task: GuardedTask) -> None:
         self.run = run
         self.name = name
         self.began = time.monotonic()
         self.given_up: str | None = None
         """Why, if it has been."""
         self._ended: asyncio.Event | None = None
-        self.task = cast(GuardedTask, asyncio.current_task(run.loop))
-        under_way[self.task] = self
+        self.task = task
+        under_way[task] = self
         # Only where someone can ask while the loop is blocked is a handler worth its cost.
         if live.guard or run.is_drill:
             _handler.install()
