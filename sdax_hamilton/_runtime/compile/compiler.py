@@ -30,7 +30,7 @@ from sdax_hamilton._runtime.libraries.sdax_ import Job, Processor
 from sdax_hamilton._runtime.resources.early import EarlyReleases
 from sdax_hamilton._runtime.resources.threads import call_on_thread_of_resource
 from sdax_hamilton._runtime.run.baseline import Baselines
-from sdax_hamilton._runtime.run.program import RUN_SLOT, Missing, Program
+from sdax_hamilton._runtime.run.program import Missing, Program
 from sdax_hamilton._types import Check, compile_check, declared_classes, follows
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class _Compiler:
         self._layers = layers_in_order(
             early.layer, setting.added_layers, setting.outer_layers, setting.cache, travel
         )
-        self._slots = {name: n for n, name in enumerate((*given, *level.units), RUN_SLOT + 1)}
+        self._slots = {name: n for n, name in enumerate((*given, *level.units))}
         self._collections = {
             (node.name, need.source): position
             for unit in level.units.values()

@@ -1,4 +1,4 @@
-"""The loop that calls a group of steps, one after another, in one SDAX task.
+"""The loop that calls a group of steps, one after another, in one SDAX job.
 
 It also sees that context variables follow the graph, and not the way that steps share tasks. As
 long as no node of a run has set one, every task has the caller's, and steps are called in their
@@ -23,7 +23,6 @@ from sdax_hamilton._runtime.inline_time import this_thread
 from sdax_hamilton._runtime.libraries.sdax_ import Again, Halt
 from sdax_hamilton._runtime.libraries.stdlib import contents_of
 from sdax_hamilton._runtime.run import abort_requests
-from sdax_hamilton._runtime.run.program import RUN_SLOT
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.user_code import calls_user_code
 from sdax_hamilton._runtime.variables import Settings, apply, in_context, settings_since
@@ -42,7 +41,8 @@ class _Instruction(NamedTuple):
     exact: type | None
     """A type of result that needs no check."""
     is_bare: bool
-    """Whether `call` is the user's own function, whose result the loop must check."""
+    """Whether `call` is the user's own function, whose result the loop must check. If not, it
+    is a `Call`."""
     step: Step
     slot: int
     dropped: Sequence[int]
@@ -80,7 +80,7 @@ class Segment:
         pause_at = then + SLICE
         for call, fetch, exact, is_bare, step, slot, dropped, counted_down, may_branch in steps:
             try:
-                value = call(*fetch(values))
+                value = call(*fetch(values)) if is_bare else call(run, fetch(values))
                 if type(value) is not exact:
                     if type(value) is CoroutineType:
                         value = await value
@@ -165,9 +165,8 @@ async def gate(run: Run) -> None:
 
 def _instruction(path: CallPath, uses: LastUses, *, observed: bool) -> _Instruction:
     step, call = path.step, path.compose(observed=observed)
-    fetch = step.fetch
     after = step, step.slot, uses.alone, uses.shared, not uses.only_feeds_next
     if call is None:
         exact = step.check.exact if step.check else None
-        return cast(_Instruction, (step.function, fetch, exact, True, *after))
-    return cast(_Instruction, (call, lambda v: (v[RUN_SLOT], fetch(v)), None, False, *after))
+        return cast(_Instruction, (step.function, step.fetch, exact, True, *after))
+    return cast(_Instruction, (call, step.fetch, None, False, *after))

@@ -28,7 +28,7 @@ from sdax_hamilton._runtime.fanout.source import Source
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.libraries.stdlib import contents_of
 from sdax_hamilton._runtime.run.jobs import Jobs
-from sdax_hamilton._runtime.run.program import RUN_SLOT, Program
+from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.waiting import SLICE, Waiters
 from sdax_hamilton.events import ItemEnded, ItemStarted, SourceEnded
@@ -253,7 +253,7 @@ class _Pass:
         if value is END or is_outdated or self._error is not None:
             shared.put_back(value)
             return False
-        values[RUN_SLOT], values[self._slot] = item, value
+        values[self._slot] = value
         item.item, item.is_collected = (*self.parent.item, self._collected.make_room()), False
         if item.listeners:
             item.emit(ItemStarted, self._name, shared.seconds)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from dataclasses import FrozenInstanceError
 from functools import partial
+from inspect import iscoroutinefunction
 from types import CoroutineType
 from typing import Any
 
@@ -31,6 +32,11 @@ class Resource:
         self.cleanup = node.cleanup
         self.check = compile_check(node.type if node.raw_type is None else node.raw_type)
         self.is_async_manager = self.cleanup.shutdown is None and self.cleanup.is_async
+        # A call is timed if it has a timeout, or may block the loop and so put off those of others.
+        is_coroutine = self.is_async_manager or iscoroutinefunction(node.function)
+        self.times_acquisition = bool(self.timeout or node.decorate or not is_coroutine)
+        is_coroutine = self.is_async_manager or iscoroutinefunction(self.cleanup.shutdown)
+        self.times_release = bool(self.cleanup.policy.timeout or not is_coroutine)
         self.backoff = (
             Backoff.processor_for(self.cleanup.policy) if self.cleanup.policy.retries else None
         )
@@ -56,6 +62,8 @@ class Handle:
             call = by_position(node, resource.keywords, call, is_async)
         if self.thread:
             return self.thread.call("Node", node.policy.timeout, partial(call, *arguments))
+        if not resource.times_acquisition:
+            return call(*arguments)  # type: ignore[no-any-return]
         return call_within(resource.timeout, "Node", node.name, call, arguments)
 
     def release(self) -> Awaitable[Any]:
@@ -66,6 +74,8 @@ class Handle:
         )
         if node.policy.executor:
             return self._release_on_thread(call, cleanup.policy.timeout)
+        if not self.resource.times_release:
+            return call(self.record)  # type: ignore[no-any-return]
         return call_within(cleanup.policy.timeout, _SHUTDOWN, node.name, call, (self.record,))
 
     def discard(self) -> None:

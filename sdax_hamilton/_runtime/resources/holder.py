@@ -33,7 +33,6 @@ from sdax_hamilton._runtime.resources.threads import Threads, thread_for
 from sdax_hamilton._runtime.run.program import UNSET
 from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.run.tasks import mark_inside, spawn
-from sdax_hamilton._runtime.slow_waits import slow_waits
 from sdax_hamilton._runtime.variables import Settings, apply, settings_since
 from sdax_hamilton._runtime.waiting import Waiters
 from sdax_hamilton.acquisition import Acquisition
@@ -123,7 +122,7 @@ class Holder(Waiters):
         self._task.runs_user_code = True
         mark_inside(run.heir or run, holding=True)
         run.releases.enrol(self._name, self)
-        before, slow = copy_context(), slow_waits(run.loop)
+        before, slow = copy_context(), run.slow_waits
         slow.begin(run.loop, self, Holder._describe_acquisition)
         try:
             try:
@@ -151,7 +150,8 @@ class Holder(Waiters):
                 self._answered = True
                 self.wake()
                 try:
-                    await self.next_wake()
+                    while not self._may_release:
+                        await self.next_wake()
                 except CancelledError:
                     await self._fail_while_held()
             else:

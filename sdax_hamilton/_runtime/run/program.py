@@ -9,8 +9,6 @@ from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._runtime.libraries.sdax_ import Processor, Work
 from sdax_hamilton._runtime.run.baseline import Baselines
 
-RUN_SLOT = 0
-"""The slot in which a run keeps itself, so that it can be fetched like any argument."""
 UNSET = object()
 
 
@@ -56,4 +54,4 @@ class Program:
 
     def blank_values(self) -> list[Any]:
         """A list with every slot unset."""
-        return [UNSET] * (len(self.slots) + 1)
+        return [UNSET] * len(self.slots)

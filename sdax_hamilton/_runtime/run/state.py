@@ -33,8 +33,8 @@ from sdax_hamilton._runtime.run import abort_requests
 from sdax_hamilton._runtime.run.contents import Contents
 from sdax_hamilton._runtime.run.jobs import Jobs
 from sdax_hamilton._runtime.run.parts import Part
-from sdax_hamilton._runtime.run.program import RUN_SLOT
 from sdax_hamilton._runtime.run.tasks import mark_inside, spawn
+from sdax_hamilton._runtime.slow_waits import SlowWaits, slow_waits
 from sdax_hamilton.errors import Failure, leaves
 from sdax_hamilton.events import Event, Observer
 
@@ -58,6 +58,9 @@ class Run(Contents):
     """The context variables of whoever started it."""
     variables: object = field(init=False)
     """The `contents_of` that context, by which to tell whether a copy has been changed."""
+
+    slow_waits: SlowWaits = field(init=False)
+    """Those of its loop, if it has resources."""
 
     phase: RunPhase = _PENDING
     computing: bool = True
@@ -112,12 +115,13 @@ class Run(Contents):
         """Begin to call the nodes. The first of them run on the loop's next pass."""
         if not self.stopping:
             self.phase = _RUNNING
-        self.values[RUN_SLOT] = self
         self._segments_left = self.program.segment_count
         self.context = copy_context()
         # Only through its resources can anything wait for an item, and not for the run around it.
         if not self.item or self.program.labels:
             self.context.run(mark_inside, self, False)
+        if self.program.labels:
+            self.slow_waits = slow_waits(self.loop)
         (self.variables,) = contents_of(self.context)
         jobs = self._jobs = Jobs(self)
         if self._starts_after:
