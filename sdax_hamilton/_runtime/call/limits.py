@@ -7,7 +7,7 @@ rate limiters on PyPI each belong to one loop, so they cannot serve.
 import asyncio
 import math
 import threading
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 
 from sdax_hamilton._runtime.libraries.stdlib import running_loop_or_none
 
@@ -101,7 +101,7 @@ class _Places:
 
     def __init__(self, count: int) -> None:
         self._free = self._count = count
-        self._takers = Counter[tuple[int, asyncio.AbstractEventLoop | None]]()
+        self._takers: dict[tuple[int, asyncio.AbstractEventLoop | None], int] = {}
         """How many calls have a place or wait for one, by their thread and loop."""
         self._line: OrderedDict[asyncio.Future[None], int] = OrderedDict()
         """Each waiter, with its thread."""
@@ -110,15 +110,17 @@ class _Places:
         self._lock = threading.RLock()
 
     async def take(self) -> None:
+        thread, loop = here = _here()
         with self._lock:
-            if not self._free:
+            already_here = self._takers.get(here, 0)
+            if not self._free and len(self._takers) > bool(already_here):
                 self._refuse_endless_wait()
-            self._takers[_here()] += 1
+            self._takers[here] = already_here + 1
             if self._free:
                 self._free -= 1
                 return
-            turn = asyncio.get_running_loop().create_future()
-            self._line[turn] = threading.get_ident()
+            turn: asyncio.Future[None] = asyncio.Future(loop=loop)
+            self._line[turn] = thread
         try:
             await turn
         except asyncio.CancelledError:
@@ -148,9 +150,8 @@ class _Places:
 
     def _forget_taker(self) -> None:
         here = _here()
-        self._takers[here] -= 1
-        if self._takers[here] <= 0:
-            del self._takers[here]
+        if (count := self._takers.pop(here, 0)) > 1:
+            self._takers[here] = count - 1
 
     def _refuse_endless_wait(self) -> None:
         # Another running loop on this very thread is one that `execute_sync` has set aside.

@@ -221,8 +221,9 @@ class _Pass:
         if not item.is_collected:
             untolerated = len(self._collected.failures)
             error = self._collected.take(item)
-            is_taken = item.error is None and len(self._collected.failures) == untolerated
-            item.emit(ItemEnded, self._name, error, error is not None and is_taken)
+            if item.listeners:
+                is_taken = item.error is None and len(self._collected.failures) == untolerated
+                item.emit(ItemEnded, self._name, error, error is not None and is_taken)
         del self._in_flight[item]
         self._leave_room()
         for failure in item.failures if self._collected.failures else ():
@@ -348,7 +349,8 @@ class _Pass:
         self._give_back_places()
 
     def _give_back_places(self) -> None:
-        while self._budget and self._places > max(0, len(self._in_flight) + self._is_reading - 1):
+        at_work = len(self._in_flight) + self._is_reading
+        while self._budget and self._places and self._places >= at_work:
             self._places -= 1
             self._budget.give_back(self._waiters)
 
@@ -361,7 +363,8 @@ class _Pass:
             item.note_settings(self._name, variables.settings_since(self.parent.context))
             for name in self._runner.shares:
                 item.note_settings(name, settings.get(name, {}))
-        item.emit(ItemStarted, self._name, source_seconds)
+        if item.listeners:
+            item.emit(ItemStarted, self._name, source_seconds)
         item.start()
 
     def _stop_items(self, error: BaseException) -> None:

@@ -1,11 +1,11 @@
 """Reads the items of a `Parallelizable` node, and closes its generator."""
 
-import asyncio
 import contextlib
 import inspect
 from collections.abc import AsyncIterable, Awaitable, Iterable
 from contextvars import copy_context
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 from sdax_hamilton._graph.model import Function
@@ -32,7 +32,6 @@ class Source:
         is_threaded = step.node.policy.executor is not None
         self._thread = (thread_for(run, step) or OwnThread(self._name)) if is_threaded else None
         self._items: Any = None
-        self._clock = asyncio.get_running_loop().time
         self._seconds = 0.0
         self.is_exhausted = False
         self.shared: SharedIterator | None = None
@@ -129,7 +128,7 @@ class Source:
         )
 
     async def _call(self, function: Function, *arguments: Any) -> Any:
-        timeout, began = self._step.node.policy.timeout, self._clock()
+        timeout, began = self._step.node.policy.timeout, perf_counter()
         if self.shared:
             function = partial(self.shared.context.run, function)
         try:
@@ -137,7 +136,7 @@ class Source:
                 return await self._thread.call("Node", timeout, partial(function, *arguments))
             return await call_within(timeout, "Node", self._name, function, arguments)
         finally:
-            self._seconds += self._clock() - began
+            self._seconds += perf_counter() - began
 
 
 def _throw(generator: Any, error: BaseException) -> None:
