@@ -25,7 +25,8 @@ from sdax_hamilton._runtime.compile.layers import CallPath, layers_in_order
 from sdax_hamilton._runtime.compile.segment import Segment, gate
 from sdax_hamilton._runtime.connections.transactions import can_tell_of_failure
 from sdax_hamilton._runtime.fanout.collectors import Collectors
-from sdax_hamilton._runtime.fanout.runner import Runner
+from sdax_hamilton._runtime.fanout.layout import Layout
+from sdax_hamilton._runtime.fanout.passes import run_fan_out
 from sdax_hamilton._runtime.libraries.sdax_ import Job, Processor
 from sdax_hamilton._runtime.resources.early import EarlyReleases
 from sdax_hamilton._runtime.resources.threads import call_on_thread_of_resource
@@ -267,7 +268,7 @@ class _Compiler:
             self._setting, unit.body, given, collectors.names, self._needs_turns, self._travel
         )
         body = compiler.program(shares, collectors.tolerance, in_order=is_inline(unit))
-        return Runner(unit, step, body, shares, collectors).run
+        return partial(run_fan_out, Layout(unit, step, body, shares, collectors))
 
 
 def _travel_layers(setting: Setting) -> "TravelLayers | None":

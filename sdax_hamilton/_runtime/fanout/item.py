@@ -1,0 +1,79 @@
+"""The run of one item of a fan-out, which may go on to later items.
+
+To make a run and its task, and to wind them up, costs several times what a light body does. So an
+item that ends with nothing to release or report is used again, for a later value of the source.
+"""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from sdax_hamilton._runtime.run.jobs import Jobs
+from sdax_hamilton._runtime.run.program import Program
+from sdax_hamilton._runtime.run.state import Run
+
+if TYPE_CHECKING:
+    from sdax_hamilton._runtime.fanout.passes import Pass
+
+
+class Item(Run):
+    """A small run of the body, whose resources are released as it ends."""
+
+    __slots__ = ("is_collected", "owner")
+
+    def __init__(self, owner: "Pass", body: Program) -> None:
+        parent = owner.parent
+        Run.__init__(self, body, [], parent.number, parent.listeners, parent, parent.loop)
+        self.owner = owner
+        self.is_collected = False
+        if parent.is_drill and parent.doomed_by:
+            self.doom(parent.doomed_by, as_drill=True)
+
+    def load(self, values: list[Any], position: int) -> None:
+        """Become the item at that position, with none of its nodes called yet."""
+        self.values, self.item = values, (*self.owner.parent.item, position)
+        self.is_collected = False
+        self._segments_left = self.program.segment_count
+        if self.program.readers:
+            self._readers_left = self.program.readers.copy()
+
+    def _schedule(self, jobs: Jobs) -> None:
+        if self.program.processor:
+            super()._schedule(jobs)
+        else:
+            jobs.create_task(self._work())
+
+    async def _work(self) -> None:
+        owner, task = self.owner, asyncio.current_task(self.loop)
+        assert task is not None
+        while True:
+            for job in self.program.chain:
+                await job(self)
+            if not owner.reuses_items or task.cancelling() or self._leaves_anything():
+                return
+            owner.collect(self)
+            if not owner.read_next_for(self):
+                if not await owner.set_aside(self):
+                    return
+            elif owner.is_due_to_pause:
+                await owner.pause()
+
+    def _leaves_anything(self) -> bool:
+        """Whether its nodes have changed more of it than its values."""
+        return bool(
+            self.stopping
+            or self.doomed_by is not None
+            or self._parts
+            or self._retried
+            or self._item_holdings
+            or self.settings
+            or self.remarks
+        )
+
+    def _on_stop(self) -> None:
+        if self.error is not None:
+            self.owner.note_failure(self.error)
+
+    def _on_close(self) -> None:
+        self.owner.end_item(self)
+        self.forget_failures()
+        del self.owner
