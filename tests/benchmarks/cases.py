@@ -10,7 +10,8 @@ NOTE = (
     "above it and one more of that layer, chosen at random. Its async quarter is scattered at "
     'random. Async nodes return at once, or await `sleep(0)` where marked "yielding". Each query '
     "of a request awaits `sleep(0)`. Every node that no other needs is an output. Hamilton's "
-    "dynamic executor gets 1,000 items, as it needs over a minute for 10,000. Bare SDAX runs one "
+    "dynamic executor gets 1,000 items, as it needs over a minute for 10,000. By hand, items run "
+    "under `gather` with a semaphore of 64, and async ones await `sleep(0)`. Bare SDAX runs one "
     "empty task for each node, with the same edges and sleeps."
 )
 
@@ -64,6 +65,23 @@ def _graphs(size):
         yield _graph(f"{name}-yield", f"{title}, yielding", shape.made_async(0, share), goal)
 
 
+def _many_items(size):
+    for name, what, full, body, source_is_async, goal in [
+        ("items-sync", "sync items", 10_000, "sync", False, 4),
+        ("items-async-1000", "async items", 1_000, "async", False, 1),
+        ("items-async", "async items", 10_000, "async", False, 1),
+        ("items-async-100000", "async items", 100_000, "async", False, 1),
+        ("items-streamed", "async items from an async source", 10_000, "async", True, 1),
+        ("items-chain", "items of three nodes, one with retries", 10_000, "chain", False, 1),
+        ("items-diamond", "items of two async nodes side by side", 10_000, "diamond", False, 1),
+    ]:
+        items = size(full)
+        texts = sources.many_items(items, body, source_is_async)
+        yield Case(
+            name, f"{full:,} {what}", texts, {"total": items * (items - 1)}, {"asyncio": goal}
+        )
+
+
 def cases(size):
     """`size` maps each full size to the one to use."""
     yield from _graphs(size)
@@ -96,15 +114,15 @@ def cases(size):
         {"count": items},
         {"reference": 50},
     )
-    for name, full, peers in ("fan-out", 10_000, []), ("fan-out-1000", 1_000, ["hamilton-dynamic"]):
-        items = size(full)
-        yield Case(
-            name,
-            f"Fan-out of {full:,} trivial items",
-            dict.fromkeys(["ours", *peers], sources.fan_out(items)),
-            {"total": items * (items - 1)},
-            dict.fromkeys(peers, 5),
-        )
+    items = size(1_000)
+    yield Case(
+        "fan-out",
+        "Fan-out of 1,000 trivial items",
+        dict.fromkeys(["ours", "hamilton-dynamic"], sources.fan_out(items)),
+        {"total": items * (items - 1)},
+        {"hamilton-dynamic": 5},
+    )
+    yield from _many_items(size)
     seconds = size(100) / 1000
     yield Case(
         "blocking",

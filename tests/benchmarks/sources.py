@@ -164,6 +164,55 @@ def total(double: Collect[int]) -> int:
 """
 
 
+ITEM_BODIES = {
+    "sync": ("def work(item: int) -> int: return 2 * item", "work(item)"),
+    "async": (
+        "async def work(item: int) -> int: return await asyncio.sleep(0, 2 * item)",
+        "await work(item)",
+    ),
+    "chain": (
+        "def url(item: int) -> str: return str(item)\n"
+        "@execution(retries=3)\n"
+        "async def page(url: str) -> dict: return await asyncio.sleep(0, {'id': url})\n"
+        "def work(page: dict) -> int: return 2 * int(page['id'])",
+        "work(await page(url(item)))",
+    ),
+    "diamond": (
+        "async def left(item: int) -> int: return await asyncio.sleep(0, item)\n"
+        "async def right(item: int) -> int: return await asyncio.sleep(0, item)\n"
+        "def work(left: int, right: int) -> int: return left + right",
+        "work(*await asyncio.gather(left(item), right(item)))",
+    ),
+}
+"""The nodes of an item, and the expression that calls them by hand."""
+
+
+def many_items(items, body, source_is_async):
+    """The fan-out, and the same functions under `gather` with a semaphore of as many places."""
+    (nodes, by_hand), maybe_async = ITEM_BODIES[body], "async " * source_is_async
+    ours = f"""
+from hamilton.htypes import Collect, Parallelizable
+INPUTS = {{"count": {items}}}
+OUTPUTS = ["total"]
+{maybe_async}def item(count: int) -> Parallelizable[int]:
+    for number in range(count):
+        yield number
+{nodes}
+def total(work: Collect[int]) -> int:
+    return sum(work)
+"""
+    gathered = f"""{ours}
+async def main():
+    places = asyncio.Semaphore(64)
+    async def one(item):
+        async with places:
+            return {by_hand}
+    calls = [one(each) {maybe_async}for each in item({items})]
+    return {{"total": total(await asyncio.gather(*calls))}}
+"""
+    return {"ours": ours, "asyncio": gathered}
+
+
 def blocking(nodes, seconds, decorator=""):
     node = "{}\ndef n{}(x: int) -> int:\n    time.sleep({})\n    return x\n"
     head = f"INPUTS = {{'x': 1}}\nOUTPUTS = {[f'n{i}' for i in range(nodes)]}\n"

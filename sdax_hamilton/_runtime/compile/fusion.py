@@ -1,4 +1,4 @@
-"""Groups units that could not overlap anyway, so that they share one SDAX task.
+"""Groups units that could not overlap anyway, so that they make one SDAX job.
 
 No unit starts later for being grouped, and the work is linear in the number of edges.
 """

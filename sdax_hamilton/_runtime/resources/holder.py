@@ -1,7 +1,7 @@
 """The task in which one attempt at a resource is acquired, held and released.
 
 Why a task of its own? A task group, a cancel scope or a context variable must be left in the task
-that entered it. The SDAX task that asks for the resource ends long before the release, and the
+that entered it. The job that asks for the resource ends long before the release, and the
 caller's task may too, as a notebook cell's does. So the segment starts a holder, and waits only for
 its answer:
 
