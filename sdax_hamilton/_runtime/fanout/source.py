@@ -5,7 +5,6 @@ import inspect
 from collections.abc import AsyncIterable, Awaitable, Iterable
 from contextvars import copy_context
 from functools import partial
-from time import perf_counter
 from typing import Any
 
 from sdax_hamilton._graph.model import Function
@@ -128,7 +127,7 @@ class Source:
         )
 
     async def _call(self, function: Function, *arguments: Any) -> Any:
-        timeout, began = self._step.node.policy.timeout, perf_counter()
+        timeout, began = self._step.node.policy.timeout, self._run.loop.time()
         if self.shared:
             function = partial(self.shared.context.run, function)
         try:
@@ -136,7 +135,7 @@ class Source:
                 return await self._thread.call("Node", timeout, partial(function, *arguments))
             return await call_within(timeout, "Node", self._name, function, arguments)
         finally:
-            self._seconds += perf_counter() - began
+            self._seconds += self._run.loop.time() - began
 
 
 def _throw(generator: Any, error: BaseException) -> None:
