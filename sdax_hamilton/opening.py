@@ -4,7 +4,6 @@ from collections.abc import Callable, Coroutine, Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from sdax_hamilton._history import History
 from sdax_hamilton._mistakes import EndsOnlyAsync, drop_our_frames
 from sdax_hamilton._runtime.run.plan_run import Mode, PlanRun
 from sdax_hamilton.scope import Scope
@@ -83,6 +82,8 @@ class Opening(EndsOnlyAsync, Coroutine[Any, Any, Scope]):
         except (TypeError, ValueError) as error:
             drop_our_frames(error)
             raise
+        from sdax_hamilton._history import History
+
         history = History(run.selection)
         run.listeners.append(history.record)
         await run.start_and_wait()

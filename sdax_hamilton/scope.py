@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sdax_hamilton._drawable import Drawable
 from sdax_hamilton._graph.selection import Selection
-from sdax_hamilton._history import History
 from sdax_hamilton._mistakes import EndsOnlyAsync
 from sdax_hamilton._runtime.run import ending
 from sdax_hamilton._runtime.run.lending import ClosedScope
@@ -17,6 +16,7 @@ from sdax_hamilton._wording import counted, did_you_mean, listing
 from sdax_hamilton.acquisition import Acquisition
 
 if TYPE_CHECKING:
+    from sdax_hamilton._history import History
     from sdax_hamilton._render.timeline import Timeline
 
 
@@ -33,7 +33,7 @@ class Scope(Drawable, EndsOnlyAsync, Mapping[str, Any]):
     other tasks may only abort it.
     """
 
-    def __init__(self, run: PlanRun, history: History) -> None:
+    def __init__(self, run: PlanRun, history: "History") -> None:
         self._run = run
         self._history = history
         self._records = run.records

@@ -11,14 +11,14 @@ from typing import Any
 
 _log = logging.getLogger("sdax_hamilton")
 
-_TICK = 0.5
+_TICK = 0.125
 _FIRST_REPORT = 2.0
 
 Describe = Callable[[Any], str]
 """Takes the wait. Gives a sentence in which `{age}` stands for its age; or nothing, to log none."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Found:
     """A wait that a tick has found, and so is timing."""
 
@@ -31,7 +31,8 @@ class _Found:
 class SlowWaits:
     """The waits under way on one loop.
 
-    Nearly all are over before the next tick, so a wait is timed only from the tick that finds it.
+    Nearly all are over before the next tick, so none reads the clock. A tick that finds a new wait
+    takes it to have begun just after the tick before.
     """
 
     def __init__(self) -> None:
@@ -53,7 +54,7 @@ class SlowWaits:
         alike, oldest, now = Counter[str](), dict[str, float](), loop.time()
         for wait, found in list(self._under_way.items()):
             if not isinstance(found, _Found):
-                self._under_way[wait] = _Found(found, now)
+                self._under_way[wait] = _Found(found, now - _TICK)
             elif now - found.began >= found.due:
                 found.due *= 2
                 if words := found.describe(wait):

@@ -91,6 +91,38 @@ def test_waits_for_a_turn_and_for_borrowers_are_logged(caplog):
     assert "waiting for 2 borrowers after 2.0 s, while its run holds 'db'" in caplog.text
 
 
+@pytest.mark.parametrize(("seconds", "is_logged"), [(1.8, False), (2.05, True)])
+@pytest.mark.parametrize("after", [0, 0.01, 0.26, 0.49])
+def test_a_wait_of_over_two_seconds_is_logged_whenever_it_begins(after, seconds, is_logged, caplog):
+    source = f"""
+        @contextlib.asynccontextmanager
+        async def first() -> AsyncIterator[int]: yield await asyncio.sleep({after}, 1)
+        @contextlib.asynccontextmanager
+        async def second(first: int) -> AsyncIterator[int]: yield await asyncio.sleep({seconds}, 1)
+        def used(second: int) -> int: return second
+    """
+    on_virtual_clock(Driver(build(source)).execute(["used"]))
+    assert ("'second' is still waiting" in caplog.text) is is_logged
+
+
+def test_a_run_inside_the_block_that_holds_the_only_place_is_refused():
+    driver = Driver(
+        build("""
+        @execution(concurrency=1)
+        @contextlib.contextmanager
+        def gpu() -> Iterator[str]: yield "gpu"
+        def trained(gpu: str) -> int: return 1
+        """)
+    )
+
+    async def run_in_block():
+        async with driver.open(["gpu"]), asyncio.timeout(60):
+            await driver.execute(["trained"])
+
+    with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="for ever.*Prepare within it")):
+        on_virtual_clock(run_in_block())
+
+
 EARLY = """
 def _traced(name):
     try:

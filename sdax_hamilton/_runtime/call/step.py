@@ -22,7 +22,7 @@ Layer = Callable[["Step"], Around | None]
 """Is shown each step once, at `prepare`. Gives `None` for a step that does not need it."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Step:
     """A node, bound ahead of time to its arguments and checks."""
 

@@ -24,9 +24,6 @@ from sdax_hamilton._runtime.compile.last_uses import find_last_uses
 from sdax_hamilton._runtime.compile.layers import CallPath, layers_in_order
 from sdax_hamilton._runtime.compile.segment import Segment, gate
 from sdax_hamilton._runtime.connections.transactions import can_tell_of_failure
-from sdax_hamilton._runtime.fanout.collectors import Collectors
-from sdax_hamilton._runtime.fanout.layout import Layout
-from sdax_hamilton._runtime.fanout.passes import run_fan_out
 from sdax_hamilton._runtime.libraries.sdax_ import Job, Processor
 from sdax_hamilton._runtime.resources.early import EarlyReleases
 from sdax_hamilton._runtime.resources.threads import call_on_thread_of_resource
@@ -39,7 +36,7 @@ if TYPE_CHECKING:
     from sdax_hamilton._runtime.call.travel import TravelLayers
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Setting:
     """What every level of one plan is compiled under."""
 
@@ -259,6 +256,10 @@ class _Compiler:
 
     def _fan_out(self, step: Step, unit: FanOut) -> Call:
         """The step's arguments become the source's own, followed by what its items share."""
+        from sdax_hamilton._runtime.fanout.collectors import Collectors
+        from sdax_hamilton._runtime.fanout.layout import Layout
+        from sdax_hamilton._runtime.fanout.passes import run_fan_out
+
         shares = [each for each in unit.shares if each not in self._selection.defaulted]
         own, shared = step.fetch, _picker([self._slots[each] for each in shares])
         step.fetch = lambda values: (*own(values), *shared(values))

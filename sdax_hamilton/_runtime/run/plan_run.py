@@ -36,7 +36,7 @@ class PlanRun(Run):
     lender: "PlanRun | None" = None
     after_close: Callable[["PlanRun"], None] | None = None
     owner_task: "asyncio.Task[Any] | None" = None
-    """For a borrower, the task that started it, until it has closed."""
+    """The task that started it, until it has closed."""
     _unguard_block: Callable[[], None] | None = None
     _end_of_watch: "asyncio.Future[None] | None" = None
 
@@ -59,6 +59,7 @@ class PlanRun(Run):
 
     def start(self) -> None:
         live.runs[self.number] = self
+        self.owner_task = asyncio.current_task(self.loop)
         for watcher in live.watchers:
             try:
                 watcher(self)
@@ -134,7 +135,6 @@ class PlanRun(Run):
     def borrow_from(self, lender: "PlanRun", points: Collection[int]) -> None:
         """Keep these points of the lender's from going until this run has closed."""
         self.outer = self.lender = lender
-        self.owner_task = asyncio.current_task()
         lender.borrowers[self] = points
 
     def points_going(self) -> tuple[Collection[int], ...]:
@@ -225,8 +225,8 @@ class PlanRun(Run):
             failed = self.failures[0].exception if self.failures else None
             self.emit(RunEnded, failed if self.error is None else self.error)
         self.callers.tell_of_close(self)
+        self.owner_task = None
         if self.lender:
-            self.owner_task = None
             del self.lender.borrowers[self]
             if self.lender.baseline:
                 self.lender.baseline.lent_until = time.time_ns()

@@ -21,7 +21,7 @@ class Missing:
     """Whether collectors take the error. If not, the run keeps going, and raises it at its end."""
 
 
-@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False, weakref_slot=True)
 class Program:
     """All that the runs of one level share: of a whole plan, or of a fan-out's body."""
 
