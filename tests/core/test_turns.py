@@ -585,8 +585,8 @@ class TestOppositeOrders:
 
     ITEMS = """
 def n() -> Parallelizable[int]: yield from range(6)
-async def soon(n: int) -> int: return await asyncio.sleep(n % 2, n)
-async def late(n: int) -> int: return await asyncio.sleep(1 - n % 2, n)
+async def soon(n: int) -> int: return await asyncio.sleep(n % 2 + n / 64, n)
+async def late(n: int) -> int: return await asyncio.sleep(1 - n % 2 + n / 64, n)
 @execution({policy})
 @contextlib.contextmanager
 def first({first}soon: int) -> Iterator[object]: yield 1
