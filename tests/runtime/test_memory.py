@@ -80,14 +80,29 @@ FAN_OUT = """from hamilton.htypes import Collect, Parallelizable
     def each(lease: Blob) -> int: raise ValueError
     def job(each: Collect[{}]) -> int: return 1"""
 
+LIGHT_ITEMS = """from hamilton.htypes import Collect, Parallelizable
+    {}def n(cursor: Blob) -> Parallelizable[Blob]:
+        for _ in range(100): yield _blob()
+        {}
+    async def each(n: Blob) -> Blob: return n
+    def job(each: Collect[Blob]) -> int: return 1"""
+
 
 async def execute(plan):
     await plan.execute()
 
 
 async def cancel(plan):
-    async with asyncio.timeout(0.01):
-        await plan.execute()
+    async def expire_once_it_hangs():
+        for _ in range(100):
+            await asyncio.sleep(0)
+        deadline.reschedule(0)
+
+    async with asyncio.TaskGroup() as group:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None) as deadline:
+                group.create_task(expire_once_it_hangs())
+                await plan.execute()
 
 
 async def fail_in_body(plan):
@@ -123,8 +138,13 @@ async def abort(plan):
         (HANGS, "pass", cancel),
         (FINE, "pass", fail_in_body),
         (FINE, "pass", abort),
+        (LIGHT_ITEMS.format("", "pass"), "pass", execute),
+        (LIGHT_ITEMS.format("", "raise ValueError"), "pass", execute),
+        (LIGHT_ITEMS.format("", "yield 'misfit'"), "pass", execute),
+        (LIGHT_ITEMS.format("async ", "pass"), "pass", execute),
+        (LIGHT_ITEMS.format("async ", "raise ValueError"), "pass", execute),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 async def test_an_ended_run_needs_no_collector(
     collector_off, monkeypatch, job, release, use, observers, errors
