@@ -12,36 +12,67 @@ from tests.benchmarks.tables import duration, met, print_table, times
 from tests.benchmarks.timer import result_of, verify
 from tests.flows import build
 
-GOALS = {"dask-chain": 1.5, "dask-shared": None, "pool-shared": None}
+GOALS = {
+    "dask-chain": 1.5,
+    "dask-frames": 1.5,
+    "dask-small": None,
+    "dask-diamond": None,
+    "dask-shared": None,
+    "pool-shared": None,
+}
 LINKS = 5
+SMALL_LINKS = 30
 ITEMS = 16
 FLOW = """
-import numpy as np
+import numpy as np, pandas as pd
 from hamilton.htypes import Collect, Parallelizable
 
-@execution(executor="far")
-def n0(length: int) -> np.ndarray:
+far = execution(executor="far")
+
+@far
+def array0(length: int) -> np.ndarray:
     return np.ones(length)
+
+@far
+def frame0(length: int) -> pd.DataFrame:
+    return pd.DataFrame(np.ones((length, 1)))
+
+@far
+def number0(length: int) -> int:
+    return length
+
+@far
+def doubled(array0: np.ndarray) -> np.ndarray:
+    return array0 * 2
+
+@far
+def joined(array1: np.ndarray, doubled: np.ndarray) -> float:
+    return float(array1.sum() + doubled.sum())
 
 def item() -> Parallelizable[int]:
     yield from range(ITEMS)
 
-@execution(executor="far")
+@far
 def part(table: np.ndarray, item: int) -> float:
     return float(table[item::ITEMS].sum())
 
 def parts(part: Collect[float]) -> float:
     return sum(part)
-""" + "".join(
-    f'@execution(executor="far")\ndef n{i + 1}(n{i}: np.ndarray) -> np.ndarray:\n'
-    f"    return n{i} + 1\n"
-    for i in range(LINKS)
-)
-FLOW += f"""
-@execution(executor="far")
-def total(n{LINKS}: np.ndarray) -> float:
-    return float(n{LINKS}.sum())
 """
+
+
+def _chain(name, kind, links):
+    steps = "".join(
+        f"@far\ndef {name}{i + 1}({name}{i}: {kind}) -> {kind}: return {name}{i} + 1\n"
+        for i in range(links)
+    )
+    last = f"{name}{links}"
+    total = f"float(np.asarray({last}).sum())"
+    return f"{steps}@far\ndef {name}s({last}: {kind}) -> float: return {total}\n"
+
+
+FLOW += _chain("array", "np.ndarray", LINKS) + _chain("frame", "pd.DataFrame", LINKS)
+FLOW += _chain("number", "int", SMALL_LINKS)
 
 
 def _part(table, item):
@@ -51,6 +82,7 @@ def _part(table, item):
 def _cases(client, pool, length):
     """For each case: our run, the peer's, and the right result."""
     import numpy as np
+    import pandas as pd
 
     flow, table = build(FLOW, ITEMS=ITEMS), np.ones(length)
 
@@ -62,11 +94,19 @@ def _cases(client, pool, length):
 
         return run
 
-    def chain():
-        future = client.submit(lambda length: np.ones(length), length, pure=False)
-        for _ in range(LINKS):
-            future = client.submit(lambda array: array + 1, future)
-        return client.submit(lambda array: float(array.sum()), future).result()
+    def chain(first, links):
+        def run():
+            future = client.submit(first, length, pure=False)
+            for _ in range(links):
+                future = client.submit(lambda value: value + 1, future)
+            return client.submit(lambda value: float(np.asarray(value).sum()), future).result()
+
+        return run
+
+    def diamond():
+        top = client.submit(lambda length: np.ones(length), length, pure=False)
+        sides = client.submit(lambda top: top + 1, top), client.submit(lambda top: top * 2, top)
+        return client.submit(lambda one, other: float(one.sum() + other.sum()), *sides).result()
 
     def scattered():
         sent = client.scatter(table, hash=False)
@@ -76,8 +116,14 @@ def _cases(client, pool, length):
         return sum(pool.map(_part, [table] * ITEMS, range(ITEMS)))
 
     dask = client.get_executor()
+    arrays = chain(lambda length: np.ones(length), LINKS)
+    frames = chain(lambda length: pd.DataFrame(np.ones((length, 1))), LINKS)
+    numbers = chain(lambda length: length, SMALL_LINKS)
     return {
-        "dask-chain": (ours(dask, "total", length=length), chain, length * (LINKS + 1)),
+        "dask-chain": (ours(dask, "arrays", length=length), arrays, length * (LINKS + 1)),
+        "dask-frames": (ours(dask, "frames", length=length), frames, length * (LINKS + 1)),
+        "dask-small": (ours(dask, "numbers", length=length), numbers, length + SMALL_LINKS),
+        "dask-diamond": (ours(dask, "joined", length=length), diamond, 4 * length),
         "dask-shared": (ours(dask, "parts", table=table), scattered, length),
         "pool-shared": (ours(pool, "parts", table=table), pooled, length),
     }
@@ -117,7 +163,8 @@ def report(options):
         "Arrays of 80 MB, on two workers",
         ["Case", "ours", *["by hand", "Ours over by hand", "Goal", "Met"] * bool(options.against)],
         rows,
-        f"The chain makes an array, adds to it {LINKS} times and sums it; by hand is "
-        f"`client.submit` with futures. In the others {ITEMS} items read one array; by hand is "
-        "`client.scatter` and `client.submit`, or `pool.map`.",
+        f"A chain makes an array or a frame, adds to it {LINKS} times and sums it; `dask-small` "
+        f"adds to an int {SMALL_LINKS} times; in the diamond two nodes read one array. For those, "
+        f"by hand is `client.submit` with futures. In the others {ITEMS} items read one array; by "
+        "hand is `client.scatter` and `client.submit`, or `pool.map`.",
     )

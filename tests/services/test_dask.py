@@ -15,6 +15,8 @@ from distributed import Client, LocalCluster
 from hamilton.lifecycle import NodeExecutionHook
 
 from sdax_hamilton import Driver, failure_tree
+from sdax_hamilton._runtime.call.spares import Spares
+from sdax_hamilton._runtime.libraries import dask_
 from tests.flows import build
 from tests.services.helpers import only_failure, until
 
@@ -565,3 +567,66 @@ def test_sigterm_leaves_no_file(tmp_path):
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
     assert (ended.returncode, ended.stdout) == (-signal.SIGTERM, "1\n")
     assert list(tmp_path.iterdir()) == []
+
+
+TAKES_TURNS = """
+@far
+def zeros() -> np.ndarray:
+    return np.zeros(SIZE)
+
+@execution(concurrency=1)
+def step(deeds: list[str]) -> Parallelizable[str]:
+    yield from deeds
+
+@far
+def sees(zeros: np.ndarray, step: str) -> tuple[int, float]:
+    seen = zeros.ctypes.data, float(zeros.sum())
+    if step == "change":
+        zeros[-1] = 1
+    if step == "keep":
+        vars(sys)[FOLDER.name] = zeros[5:]
+    if step == "change what was kept":
+        vars(sys).pop(FOLDER.name)[:] = 1
+        return seen[0], float(zeros.sum())
+    return seen
+
+def seen(sees: Collect[tuple[int, float]]) -> list[tuple[int, float]]:
+    return sees
+"""
+
+
+async def test_items_share_a_copy_only_while_none_has_changed_it_or_kept_it(lab):
+    driver = lab.driver(TAKES_TURNS, lab.client.get_executor(workers=[min(lab.client.nthreads())]))
+    deeds = ["read", "change", "read", "keep", "change what was kept", "read", "read"]
+    seen = (await driver.execute(["seen"], inputs={"deeds": deeds}))["seen"]
+    addresses, sums = zip(*seen, strict=True)
+    assert sums == (0,) * len(deeds)
+    assert addresses[3] != addresses[4]
+    assert await lab.is_left_clean()
+
+
+def test_a_copy_that_is_as_it_was_is_not_made_again():
+    made = []
+    spares = Spares(lambda: made.append(1) or np.zeros(8, "u1"))
+    for _ in range(3):
+        assert not np.frombuffer(spares.take()).any()
+    assert len(made) == 1
+    in_use = np.frombuffer(spares.take())
+    assert not np.shares_memory(in_use, spares.take())
+
+
+async def test_a_dropped_value_is_released_along_with_the_next_call(lab, monkeypatch):
+    monkeypatch.setattr(dask_, "_SECONDS_BEFORE_RELEASE", 60)
+    comm, batches = lab.client.scheduler_comm.comm, []
+    write = comm.write
+
+    def noting(batch, **options):
+        batches.append({message["op"] for message in batch})
+        return write(batch, **options)
+
+    monkeypatch.setattr(comm, "write", noting)
+    await lab.driver(WAITS.replace('_wait_for("go")', "")).execute(["after"])
+    assert {"client-releases-keys", "update-graph"} in batches
+    monkeypatch.undo()
+    await lab.driver().execute(["total"])
+    assert await lab.is_left_clean()

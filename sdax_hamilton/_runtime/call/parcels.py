@@ -2,11 +2,14 @@
 
 import mmap
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pickle import PickleBuffer, loads
 from typing import IO, Any, SupportsIndex
 
 import xxhash
+
+from sdax_hamilton._runtime.call.spares import Spares
 
 LARGE = 256 * 1024
 """Bytes. Below this, to send a value along with each call is as quick as anything else."""
@@ -22,6 +25,8 @@ class Parcel:
 
     is_taken = False
     """Whether a call has had its memory, and so may have changed it."""
+
+    _spares: Sequence[Callable[[], Any]] = ()
 
     def __init__(self, parts: list[Any], digest: bytes | None = None) -> None:
         self._parts = parts
@@ -53,6 +58,14 @@ class Parcel:
     def copy_out(self) -> Any:
         """A copy of the value."""
         return loads(self._parts[0], buffers=map(_copy, self._parts[1:]))
+
+    def lend_out(self) -> Any:
+        """As `copy_out`, for one of many calls. The memory of its arrays is used again."""
+        self._spares = self._spares or [
+            Spares(partial(_copy, part)).take if _size(part) >= LARGE else partial(_copy, part)
+            for part in self._parts[1:]
+        ]
+        return loads(self._parts[0], buffers=[take() for take in self._spares])
 
     def take_out(self) -> Any:
         """The value, in the parcel's own memory. That is for its last reader."""
@@ -86,6 +99,10 @@ def read(path: str, spans: Spans) -> Any:
     with open(path, "rb") as file:
         pages = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     return Parcel([pages[start:end] for start, end in spans]).take_out()
+
+
+def _size(buffer: Any) -> int:
+    return PickleBuffer(buffer).raw().nbytes
 
 
 def _copy(buffer: Any) -> Any:

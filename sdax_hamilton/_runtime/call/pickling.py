@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 
 from sdax_hamilton._runtime.call.parcels import Parcel
-from sdax_hamilton._runtime.call.tickets import DaskTicket
+from sdax_hamilton._runtime.call.tickets import DaskTicket, Readers
 
 _registry_lock = threading.RLock()
 _senders: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
@@ -42,7 +42,7 @@ def load_call(payload: bytes, parcels: Sequence[Parcel]) -> Any:
         _delivered.reset(token)
 
 
-def _redeem(position: int, label: str, digest: bytes | None, has_one_reader: bool) -> Any:
+def _redeem(position: int, label: str, digest: bytes | None, readers: Readers) -> Any:
     """A ticket unpickles as this call. When a worker is lost, Dask makes its values again."""
     parcel = _delivered.get()[position]
     if not isinstance(parcel, Parcel) or parcel.is_taken or digest not in (None, parcel.digest):
@@ -50,7 +50,9 @@ def _redeem(position: int, label: str, digest: bytes | None, has_one_reader: boo
             f"The value of {label!r} was lost with a Dask worker, and could not be made again as "
             "it was. Run again; or list it among the outputs, which keeps it in this process."
         )
-    return parcel.take_out() if has_one_reader else parcel.copy_out()
+    if readers == "one":
+        return parcel.take_out()
+    return parcel.lend_out() if readers == "items" else parcel.copy_out()
 
 
 def dump_exception(error: BaseException) -> bytes:
@@ -135,12 +137,7 @@ class _Pickler(_ReplyPickler):
     def reducer_override(self, value: object) -> object:
         if type(value) is DaskTicket:
             self._tickets.append(value)
-            return _redeem, (
-                len(self._tickets) - 1,
-                value.label,
-                value.digest,
-                value.has_one_reader,
-            )
+            return _redeem, (len(self._tickets) - 1, value.label, value.digest, value.readers)
         if isinstance(value, CodeType):
             # cloudpickle would drop the file name, by which a failure's lines are found.
             return marshal.loads, (marshal.dumps(value),)

@@ -76,7 +76,9 @@ def _submit_to_dask(
         if future.type is not Staying:
             return cast(_Reply, await dask_.result(future))
         digest = None if has_one_reader else await dask_.attribute(future, "digest")
-        return DaskTicket(dask_.another(future), node.label, digest, has_one_reader)
+        return DaskTicket(
+            dask_.another(future), node.label, digest, "one" if has_one_reader else "several"
+        )
 
     arguments = payload, node.name, "", terms, *(ticket.future for ticket in tickets)
     return dask_.submit(executor, node.name, _serve, arguments, reply_of)

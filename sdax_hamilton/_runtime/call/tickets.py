@@ -4,21 +4,24 @@ import contextlib
 import os
 import tempfile
 import weakref
-from typing import Any
+from typing import Any, Literal
 
 from sdax_hamilton._runtime.call.parcels import Parcel, read
 from sdax_hamilton._runtime.libraries import dask_
+
+Readers = Literal["one", "several", "items"]
+"""The calls that take a value: one attempt of one node, more than that, or a fan-out's items."""
 
 
 class DaskTicket:
     """For a parcel on a Dask cluster, which drops it when this is released or collected."""
 
-    def __init__(self, future: Any, label: str, digest: bytes | None, has_one_reader: bool) -> None:
+    def __init__(self, future: Any, label: str, digest: bytes | None, readers: Readers) -> None:
         self.future = future
         self.label = label
         self.digest = digest
         """That of the parcel, if Dask might make a different one in its place."""
-        self.has_one_reader = has_one_reader
+        self.readers = readers
         self.fetched: list[Any] | None = None
         """Holds the value, once a failure has needed it."""
         self.release = weakref.finalize(self, dask_.release_soon, future)

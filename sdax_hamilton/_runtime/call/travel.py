@@ -58,7 +58,9 @@ class TravelLayers:
         async def call(_step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
             arguments = list(arguments)
             for at, share in shares:
-                if type(arguments[at]) is not DaskTicket:
+                if type(arguments[at]) is DaskTicket:
+                    arguments[at].readers = "items"
+                else:
                     home = run.lineage()[len(run.item) - share.depth].part(_Tickets)
                     arguments[at] = home.ticket_for(share, executor, arguments[at]) or arguments[at]
             value = await inner(run, arguments)
@@ -101,7 +103,8 @@ class _Tickets(Part):
         with contextlib.suppress(Exception):
             parcel = pickling.pack(value)
             if parcel.is_large():
-                parcel.stamp()
+                if share.may_change:
+                    parcel.stamp()
                 if ticket is None or parcel.digest != digest:
                     ticket = self._send(parcel, share.name, executor)
                     shared.tickets.add(ticket)
@@ -111,7 +114,7 @@ class _Tickets(Part):
     def _send(self, parcel: Parcel, name: str, executor: Executor) -> Ticket:
         if dask_.is_dasks(executor):
             parcel.seal()
-            return DaskTicket(dask_.put(executor, name, parcel), name, None, has_one_reader=False)
+            return DaskTicket(dask_.put(executor, name, parcel), name, None, "items")
         if isinstance(root := self.run.root, PlanRun):
             termination.protect(root)
         return FileTicket(parcel)

@@ -13,15 +13,19 @@ import logging
 import operator
 import threading
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, wait
 from typing import Any
+from weakref import WeakKeyDictionary
 
 _log = logging.getLogger("sdax_hamilton")
 
 _SECONDS_BETWEEN_TRIES = 0.25
-_SECONDS_BEFORE_RELEASE = 0.005
+_SECONDS_BEFORE_RELEASE = 0.01
 _AHEAD_OF_CALLS = 1_000
+
+_unreleased: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
+"""For each client, the tasks that `release_soon` has put off."""
 
 
 def is_dasks(executor: Executor) -> bool:
@@ -52,7 +56,7 @@ def submit(
             await task._state.wait()
             return await reply_of(task)
         finally:
-            task.release()
+            release_soon(task)
 
     future = asyncio.run_coroutine_threadsafe(follow(), client.loop.asyncio_loop)
 
@@ -81,13 +85,38 @@ def another(task: Any) -> Any:
 
 
 def release_soon(task: Any) -> None:
-    """From any thread. A client that has just sent a message holds the next one back for 10 ms.
+    """From any thread. It goes along with the client's next call, if that comes soon enough.
 
-    A value is dropped just before the next call is submitted, and that call should go first.
+    A client that has just sent a message holds the next one back for 10 ms. Values are dropped
+    between two calls, and a message of their own would hold up the second.
     """
     with contextlib.suppress(AttributeError, RuntimeError):  # The client has closed.
         loop = task.client.loop.asyncio_loop
-        loop.call_soon_threadsafe(loop.call_later, _SECONDS_BEFORE_RELEASE, task.release)
+        waiting = _unreleased.setdefault(task.client, {})
+        key = object()
+        waiting[key] = task
+        loop.call_soon_threadsafe(loop.call_later, _SECONDS_BEFORE_RELEASE, _release, waiting, key)
+
+
+def _release(waiting: dict[object, Any], key: object) -> None:
+    if (task := waiting.pop(key, None)) is not None:
+        task.release()
+
+
+@contextlib.contextmanager
+def _with_releases(client: Any) -> Iterator[None]:
+    """Send what has been put off, in one message with what is submitted in this block."""
+    waiting, is_ready = _unreleased.get(client, {}), threading.Event()
+    try:
+        if waiting:
+            with contextlib.suppress(AttributeError, RuntimeError):  # The client has closed.
+                # Its loop would send the first of them at once. Submitting never waits for it.
+                client.loop.asyncio_loop.call_soon_threadsafe(is_ready.wait)
+            for key in list(waiting):
+                _release(waiting, key)
+        yield
+    finally:
+        is_ready.set()
 
 
 async def result(task: Any) -> Any:
@@ -106,7 +135,7 @@ async def attribute(task: Any, name: str) -> Any:
     try:
         return await result(part)
     finally:
-        part.release()
+        release_soon(part)
 
 
 def fetch(task: Any) -> Future[Any]:
@@ -129,7 +158,8 @@ def _submit(executor: Any, name: str, function: Callable[..., Any], *arguments: 
         raise RuntimeError("cannot schedule new futures after shutdown")
     # Dask takes equal keys for the same call, and would run it only once.
     key = f"{name}-{uuid.uuid4().hex}"
-    task = executor._client.submit(function, *arguments, key=key, **executor._kwargs)
+    with _with_releases(executor._client):
+        task = executor._client.submit(function, *arguments, key=key, **executor._kwargs)
     executor._futures.add(task)
     return task
 
