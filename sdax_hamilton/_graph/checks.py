@@ -37,11 +37,11 @@ def check_edges(nodes: Mapping[str, Node]) -> None:
 def _check_edge(producer: Node, need: Need, consumer: Node, nodes: Mapping[str, Node]) -> None:
     for wanted in need.types:
         if wanted is not producer.type and not can_fit(producer.type, wanted):
+            way_out = "Correct one of the two annotations." + _unless_meant_as_resource(producer)
+            way_out += _unless_meant_as_fan_out(producer, need, wanted, nodes)
             raise TypeError(
                 f"Node {consumer.label!r} can never take the result of {producer.label!r}: "
-                f"{explain_edge(producer.type, wanted)}. "
-                f"Correct one of the two annotations.{_unless_meant_as_resource(producer)}"
-                + _unless_meant_as_fan_out(producer, need, wanted, nodes)
+                + explain_edge(producer.type, wanted, way_out)
             )
 
 

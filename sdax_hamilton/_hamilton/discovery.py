@@ -131,7 +131,8 @@ def _declared(shutdowns: Iterable[Function]) -> Iterator[DeclaredShutdown]:
             yield DeclaredShutdown(function, declaration)
 
 
-def _functions_among(namespace: Mapping[str, Any]) -> Iterator[Function]:
+def functions_among(namespace: Mapping[str, Any]) -> Iterator[Function]:
+    """The values that are functions, or wrap one."""
     # A proxy or a mock answers to any attribute, or raises, so `__wrapped__` is read statically.
     for value in list(namespace.values()):
         if type(value) is types.FunctionType or (
@@ -144,14 +145,14 @@ def _functions_among(namespace: Mapping[str, Any]) -> Iterator[Function]:
 
 
 def _shutdowns_in(namespace: Mapping[str, Any]) -> list[Function]:
-    return [function for function in _functions_among(namespace) if shutdowns_of(function)]
+    return [function for function in functions_among(namespace) if shutdowns_of(function)]
 
 
 def _functions_in(module: types.ModuleType) -> list[Function]:
     """Its nodes and shutdowns. As in Hamilton, what it imports from its submodules counts."""
     return [
         function
-        for function in _functions_among(vars(module))
+        for function in functions_among(vars(module))
         if f"{function.__module__}.".startswith(f"{module.__name__}.")
         and (_is_node(function) or shutdowns_of(function))
     ]

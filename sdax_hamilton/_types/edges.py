@@ -7,7 +7,7 @@ from typing import Any
 from sdax_hamilton._types.check import MOST_CACHED, compile_check
 from sdax_hamilton._types.containers import Container, Items, Pairs, Positions, Record
 from sdax_hamilton._types.leaves import ANYTHING, Attributes, Instance, OneOf, Shape, Subclass
-from sdax_hamilton._types.names import namesake_note, type_name
+from sdax_hamilton._types.names import RUN_CELLS_AGAIN, namesake_note, type_name
 from sdax_hamilton._types.unions import Either
 
 _Relation = Callable[[Shape, Shape], bool]
@@ -23,11 +23,15 @@ def can_fit(producer: Any, consumer: Any) -> bool:
     return producer is consumer or _can_fit(_shape(producer), _shape(consumer))
 
 
-def explain_edge(producer: Any, consumer: Any) -> str:
-    """A clause about an edge that can never fit, with no full stop."""
+def explain_edge(producer: Any, consumer: Any, way_out: str = "") -> str:
+    """A clause about an edge that can never fit, with no full stop unless `way_out` has one.
+
+    That is left out for a class that was redefined, since both annotations are then right.
+    """
     expected, actual = (_named_classes(_shape(hint)) for hint in (consumer, producer))
     note = namesake_note(expected, actual)
-    return f"expected {type_name(consumer)}, but got {type_name(producer)}{note}"
+    ending = way_out and ("." if note.endswith(RUN_CELLS_AGAIN) else f". {way_out}")
+    return f"expected {type_name(consumer)}, but got {type_name(producer)}{note}{ending}"
 
 
 def _shape(hint: Any) -> Shape:

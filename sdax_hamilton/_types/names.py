@@ -7,6 +7,7 @@ from typing import Any, ForwardRef, get_args, get_origin
 
 from sdax_hamilton._types.hints import UNIONS, spellings, unqualified
 
+RUN_CELLS_AGAIN = "Re-run the cells that use it, then build the Driver again"
 _MOST_ARGUMENTS = 12
 
 
@@ -42,7 +43,7 @@ def namesake_note(expected: Iterable[type], actual: Iterable[type]) -> str:
             return f". {cls.__module__}.{name} is not {namesake.__module__}.{name}"
         return (
             f". There are two classes named {name}: it was redefined, as when a cell is run again. "
-            "Re-run the cells that use it, then build the Driver again"
+            + RUN_CELLS_AGAIN
         )
     return ""
 

@@ -21,7 +21,7 @@ from typing import Any, Self
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader
 from sdax_hamilton._graph.model import Function, Graph
-from sdax_hamilton._hamilton.discovery import _functions_among
+from sdax_hamilton._hamilton.discovery import functions_among
 from sdax_hamilton._hamilton.signatures import annotations_of, globals_of, layers, resolve_hint
 from sdax_hamilton.declarations import HAMILTON_STAGES, latest_shutdown_for
 
@@ -65,7 +65,7 @@ class _Look:
         modules = [each for each in sources if isinstance(each, ModuleType)]
         named = [each for each in (*sources, *origins) if callable(each)]
         namespaces = {id(each): each for each in (*map(vars, modules), *map(globals_of, named))}
-        found = (f for each in namespaces.values() for f in _functions_among(each))
+        found = (f for each in namespaces.values() for f in functions_among(each))
         self.functions: list[Function] = list({id(f): f for f in (*named, *found)}.values())
 
     def read_in_full(self) -> Self | None:

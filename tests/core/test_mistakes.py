@@ -112,3 +112,15 @@ async def test_the_warning_of_lost_overlap_points_at_the_callers_line():
         await Driver(module).execute(["total"])
         Driver(module).execute_sync(["total"])
     assert [each.filename for each in caught if each.category is UserWarning] == [__file__] * 3
+
+
+def test_a_redefined_class_is_not_blamed_on_the_annotations():
+    module = build("""
+        import enum
+        class Colour(enum.Enum): RED = 1
+        def painted(colour: Colour) -> int: return 1
+        class Colour(enum.Enum): RED = 1
+        def colour() -> Colour: return Colour.RED
+    """)
+    with pytest.raises(TypeError, match=r"it was redefined.*build the Driver again\.$"):
+        Driver(module)
