@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from sdax_hamilton._fingerprint.digests import Unreadable, combine
 
@@ -17,15 +17,24 @@ class LikelyFile(str):
     """A string that counts by a regular file, but never by a folder."""
 
 
-def named_files(items: Iterable[object], only_likely: bool) -> Iterator[str]:
+def named_files(items: Iterable[object], only_likely: bool) -> list[str]:
     """The strings among the items that are worth looking up."""
+    found: list[str] = []
     for item in items:
-        # A subclass's own `__str__` may say something else, as an enum's does.
-        if issubclass(type(item), str) and may_name_file(text := str.__str__(item)):
-            if not only_likely:
-                yield text
-            elif os.sep in text or "/" in text or os.path.splitext(text)[1][1:].isalnum():
-                yield LikelyFile(text)
+        if not issubclass(type(item), str):
+            continue
+        text = str.__str__(item)  # A subclass may say something else, as an enum does.
+        if not only_likely:
+            if may_name_file(text):
+                found.append(text)
+        elif _is_likely(text) and may_name_file(text):
+            found.append(LikelyFile(text))
+    return found
+
+
+def _is_likely(text: str) -> bool:
+    has_suffix = "." in text and text[-1] != "." and os.path.splitext(text)[1][1:].isalnum()
+    return has_suffix or "/" in text or os.sep in text
 
 
 def may_name_file(text: str) -> bool:
@@ -47,7 +56,7 @@ def stamp(path: str) -> bytes | None:
         Unreadable: It is a folder with too many files.
     """
     try:
-        place = os.path.expanduser(path)  # As pandas and polars do.
+        place = os.path.expanduser(path) if path[:1] == "~" else path  # As pandas and polars do.
         found = os.stat(place)
     except (OSError, ValueError):
         return None

@@ -11,7 +11,7 @@ walk. This is Tarjan's search for strongly connected components, so each object 
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -22,12 +22,13 @@ from sdax_hamilton._fingerprint.files import named_files
 
 MOST_DEPTH = 1_000_000
 _IMMUTABLE = (Contents, Given, tuple, frozenset, re.Pattern)
+_SETS = ("set", "frozenset")
 
 Describe = Callable[[Any, set[str]], Contents | None]
 """Gives an object's contents, or `None` for a definition, and adds the libraries that it names."""
 _Token = tuple[Any, ...]
-_Key = tuple[int, int]
-"""An object's address, and which of the strings in it may name files."""
+_Key = int
+"""An object's address, plus the number that says which of the strings in it may name files."""
 _NO_STRINGS, _LIKELY_STRINGS, _ALL_STRINGS = range(3)
 
 
@@ -44,18 +45,12 @@ class _Frame:
         self.key = key
         self.contents = contents
         self.items = items = list(contents.items)
-        self.files = key[1] if contents.is_plain else _NO_STRINGS
-        if type(value) is Given:
-            self.files = _LIKELY_STRINGS if value.only_likely else _ALL_STRINGS
+        self.files = _NO_STRINGS
         self.number = self.lowest = number
         self.at = 0
         self.is_watched = False
         """Whether it is one of the walk's `mutables`, or inside one."""
-        self.rest: Iterator[int] = iter(
-            ()
-            if ATOMS.issuperset(map(type, items))
-            else [index for index, item in enumerate(items) if type(item) not in ATOMS]
-        )
+        self.rest = iter([index for index, item in enumerate(items) if type(item) not in ATOMS])
 
     def step(self) -> str:
         kind, items, steps = self.contents[:3]
@@ -94,13 +89,14 @@ class Walk:
         self._before_seal: tuple[int, int, int, int] | None = None
         """Inside a library's object: how far the walk had got when it entered the outermost."""
         self._open: dict[_Key, _Frame] = {}
-        # Each object stays beside its token, so that no other can get its address meanwhile.
-        self._done: dict[_Key, tuple[_Token, object]] = {}
+        self._done: dict[_Key, _Token] = {}
+        self._met: list[object] = []
+        """Each object is kept, so that no other can get its address meanwhile."""
 
     def digest(self, value: object, label: str = "") -> bytes:
         """Raises `Unreadable`, with a path that starts with `label`."""
         stack = self._stack
-        stack.append(_Frame(None, (0, _NO_STRINGS), Contents("", (value,)), 0))
+        stack.append(_Frame(None, 0, Contents("", (value,)), 0))
         while True:
             frame = stack[-1]
             for at in frame.rest:
@@ -121,12 +117,13 @@ class Walk:
 
     def _enter(self, value: object, parent: _Frame) -> _Token | None:
         """The value's token, or `None` if a frame was pushed to work it out."""
-        key = id(value), parent.files
+        key = id(value) + parent.files
         if done := self._done.get(key):
-            return done[0]
+            return done
         if opened := self._open.get(key):
             parent.lowest = min(parent.lowest, opened.number)
             return (parent.number - opened.number,)
+        self._met.append(value)
         counted = self._substitute(value) if self._substitute else value
         if counted is value:
             contents = self._describe(value, self.libraries)
@@ -135,51 +132,67 @@ class Walk:
         if contents is None:
             self.definitions.append(value)
             name = value.name if type(value) is Variable else getattr(value, "__qualname__", "")
-            token = name.rpartition(".")[2], 0 if self._only_to_sort else len(self.definitions)
-            self._done[key] = token, value
+            token: _Token = (
+                name.rpartition(".")[2],
+                0 if self._only_to_sort else len(self.definitions),
+            )
+            self._done[key] = token
             return token
+        kind, items = contents.kind, contents.items
         is_watched = parent.is_watched
         if not (is_watched or contents.is_fixed or type(value) in _IMMUTABLE):
             is_watched = True
             self.mutables.append(value)
         if type(value) is ContextVar:
             self.context.append((value, value.get(UNSET)))
-        if contents.kind == "lock" and self._before_seal:
-            raise Unreadable("it is a live object of a library, with a lock in it")
-        if not contents.items:
-            return (combine(contents.kind, []),)
-        if len(self._stack) > MOST_DEPTH:
+        if kind == "lock":
+            if self._before_seal:
+                raise Unreadable("it is a live object of a library, with a lock in it")
+            return (combine(kind, []),)  # It is not remembered, as it may yet be met in one.
+        if items and len(self._stack) > MOST_DEPTH:
             raise Unreadable(f"it is nested more than {MOST_DEPTH:,} deep")
-        if contents.kind in ("set", "frozenset") and not self._only_to_sort:
-            contents = contents._replace(items=sorted(contents.items, key=self._sort_key))
-        if contents.is_sealed and not self._before_seal:
+        is_flat = ATOMS.issuperset(map(type, items))
+        if kind in _SETS and (is_flat or not self._only_to_sort):
+            items = sorted(items, key=combine if is_flat else self._sort_key)
+            contents = contents._replace(items=items)
+        if contents.is_sealed and not (is_flat or self._before_seal):
             met = len(self._stack), len(self._done), len(self.definitions), len(self.paths)
             self._before_seal = met
-        frame = self._open[key] = _Frame(value, key, contents, len(self._open) + 1)
-        frame.is_watched = is_watched
-        self._stack.append(frame)
-        if counted is value and isinstance(value, Path):
+        files = parent.files if contents.is_plain else _NO_STRINGS
+        if type(value) is Given:
+            files = _LIKELY_STRINGS if value.only_likely else _ALL_STRINGS
+        if kind == "path" and isinstance(value, Path):
             self.paths.append(os.fspath(value))
-        elif frame.files:
-            items = frame.items[len(frame.items) // 2 :] if contents.kind == "dict" else frame.items
-            self.paths += named_files(items, frame.files == _LIKELY_STRINGS)
-            if contents.kind == "dict" and frame.files == _ALL_STRINGS:
-                # A key such as "data" is a label, even if there is a folder of that name.
-                self.paths += named_files(frame.items[: len(items)], only_likely=True)
+        elif files and items:
+            self._note_strings(kind, items, files)
+        if is_flat:  # Most objects are, and they need no frame.
+            token = self._done[key] = (combine(kind, list(items)),)
+            return token
+        frame = self._open[key] = _Frame(value, key, contents, len(self._open) + 1)
+        frame.files, frame.is_watched = files, is_watched
+        self._stack.append(frame)
         return None
+
+    def _note_strings(self, kind: str, items: Sequence[object], files: int) -> None:
+        if kind == "dict":
+            keys, items = items[: len(items) // 2], items[len(items) // 2 :]
+            if files == _ALL_STRINGS:
+                # A key such as "data" is a label, even if there is a folder of that name.
+                self.paths += named_files(keys, only_likely=True)
+        self.paths += named_files(items, files == _LIKELY_STRINGS)
 
     def _leave(self, frame: _Frame) -> _Token:
         if self._before_seal and self._before_seal[0] == len(self._stack):
             self._before_seal = None
-        if self._only_to_sort and frame.contents.kind in ("set", "frozenset"):
+        if self._only_to_sort and frame.contents.kind in _SETS:
             frame.items.sort(key=combine)
         token = (combine(frame.contents.kind, frame.items),)
         if frame.lowest < frame.number:
             self._stack[-1].lowest = min(self._stack[-1].lowest, frame.lowest)
             return token
         while (member := self._open.popitem()[1]) is not frame:
-            self._done[member.key] = (*token, member.number - frame.number), member.value
-        self._done[frame.key] = token, frame.value
+            self._done[member.key] = (*token, member.number - frame.number)
+        self._done[frame.key] = token
         return token
 
     def _sort_key(self, member: object) -> bytes:
@@ -212,4 +225,4 @@ class Walk:
                 pass
         self.held.append(culprit)
         stack[-1].items[stack[-1].at] = token = ("identity", id(culprit), None)
-        self._done[id(culprit), stack[-1].files] = token, culprit
+        self._done[id(culprit) + stack[-1].files] = token
