@@ -20,9 +20,9 @@ class Bindings:
 
     def hold(self) -> bool:
         """A name that the nodes' own code assigns, as it might a counter, does not count."""
-        if _are_bound(*self._columns):
+        if are_bound(*self._columns):
             return True
-        rebound = [name for name, (get, then) in self._rows if not _are_bound([get], [then])]
+        rebound = [name for name, (get, then) in self._rows if not are_bound([get], [then])]
         if any(type(name) is not Variable for name in rebound):
             return False
         from sdax_hamilton._fingerprint.effects import Effects
@@ -31,14 +31,15 @@ class Bindings:
         effects = Effects(self._nodes, Reader(by_identity=True))
         own = {id(name) for name in rebound if Effect.REBINDS in effects.on_variable(name)}
         self._keep([row for row in self._rows if id(row[0]) not in own])
-        return _are_bound(*self._columns)
+        return are_bound(*self._columns)
 
     def _keep(self, rows: list[tuple[Any, Lookup]]) -> None:
         self._rows = rows
         self._columns = [get for _, (get, _) in rows], [then for _, (_, then) in rows]
 
 
-def _are_bound(getters: Iterable[Callable[[], object]], objects: Iterable[object]) -> bool:
+def are_bound(getters: Iterable[Callable[[], object]], objects: Iterable[object]) -> bool:
+    """Whether each getter gives its object."""
     try:
         return all(map(operator.is_, map(operator.call, getters), objects))
     except ValueError:  # A closure's variable has been deleted.

@@ -58,6 +58,8 @@ class Comparison:
 
     def of_node(self, node: Node) -> list[str]:
         """The labels of what has changed in the recipe of that name."""
+        if self._past.has(node) and self._is_untouched:
+            return []
         root = self._reader.node_parts(node, self._read)[0]
         return self._changes(node.name, root, innermost(node.function))
 
@@ -148,6 +150,10 @@ class Comparison:
         if whose not in self._known_effects:
             self._known_effects[whose] = Effects(getattr(self._dataflow, whose), self._reader)
         return self._known_effects[whose]
+
+    @functools.cached_property
+    def _is_untouched(self) -> bool:
+        return self._past.is_untouched()
 
     @functools.cached_property
     def _shared_objects(self) -> dict[int, object]:

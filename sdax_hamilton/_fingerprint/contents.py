@@ -50,3 +50,20 @@ def attributes(
     return Contents(
         f"{kind}{''.join(steps)}", list(values.values()), steps, is_plain, False, is_fixed
     )
+
+
+def is_same(then: Any, now: Any) -> bool:
+    """Whether they are made of the very same objects, or of equal strings."""
+    kind = type(then)
+    if kind is not type(now):
+        return False
+    if kind is Contents:
+        if then.kind != now.kind:
+            return False
+        then, now = then.items, now.items
+    elif kind is not Variable:
+        return then is now or (kind in (str, bytes) and then == now)
+    for one, other in zip(then, now, strict=False):
+        if one is not other and not is_same(one, other):
+            return False
+    return len(then) == len(now)

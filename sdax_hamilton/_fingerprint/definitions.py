@@ -12,7 +12,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from sdax_hamilton._fingerprint.bytecode import Chain, Import, chains_in, names_in, read_code
-from sdax_hamilton._fingerprint.contents import UNSET, Contents, Variable
+from sdax_hamilton._fingerprint.contents import UNSET, Contents, Variable, is_same
 from sdax_hamilton._fingerprint.installed import library_named
 from sdax_hamilton._fingerprint.objects import member_data
 from sdax_hamilton.declarations import HAMILTON_STAGES
@@ -74,6 +74,18 @@ class Definitions:
             variables.append(Variable("global", name, namespace, value))
         _, hints, own = self._set_aside[function] = self._as_it_is(function)
         return [*variables, *hints, *own]
+
+    def are_as_set_aside(self) -> bool:
+        """Whether each function that was set aside still has what it had then."""
+        for function, (code, hints, own) in self._set_aside.items():
+            code_now, hints_now, own_now = self._as_it_is(function)
+            then, now = (
+                Contents("", [code, *hints, *own]),
+                Contents("", [code_now, *hints_now, *own_now]),
+            )
+            if not is_same(then, now):
+                return False
+        return True
 
     def _function(self, function: FunctionType) -> Contents:
         raw, hints, own = self._set_aside.get(function) or self._as_it_is(function)

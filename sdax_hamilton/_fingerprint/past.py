@@ -20,14 +20,23 @@ class Past:
         """Make it when the nodes have run. `are_new` says that the recipes were read for them."""
         self._recipes = recipes
         self.supplied: dict[str, Part] = {}
-        self.changed, self.files = map(dict[Part, Any], recipes.standing())
-        """See `Standing`."""
+        self._standing = recipes.standing()
+        self.changed, self.files = dict(self._standing.changed), dict(self._standing.files)
+        """As in a `Standing`, but for the inputs too."""
         self.changed_by_nodes = set(self.changed) if are_new else set()
         """The parts that are known to have been as in the recipes when the nodes started."""
 
     def root(self, name: str) -> Part:
         """The first part of a node, a config value, an input or an override."""
         return self.supplied.get(name) or self._recipes.root(name)
+
+    def has(self, node: Node) -> bool:
+        """Whether it is the very node that the scope ran."""
+        return self._recipes.has(node)
+
+    def is_untouched(self) -> bool:
+        """True only if nothing has changed that the scope's own nodes reach."""
+        return self._recipes.are_untouched(self._standing)
 
 
 class Pasts:

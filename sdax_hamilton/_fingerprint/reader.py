@@ -116,6 +116,10 @@ class Reader:
             return None
         return self._parts_for(function).set_aside(function, seen)
 
+    def are_as_set_aside(self) -> bool:
+        """Whether no function that was set aside has been changed itself."""
+        return all(parts.definitions.are_as_set_aside() for parts in self._parts.values())
+
     def value_parts(
         self,
         value: object,

@@ -2,11 +2,10 @@
 
 import functools
 from types import CodeType
-from typing import Any
 
 from sdax_hamilton._fingerprint.bindings import Bindings
 from sdax_hamilton._fingerprint.bytecode import strings_in
-from sdax_hamilton._fingerprint.contents import UNSET, Contents, Variable
+from sdax_hamilton._fingerprint.contents import UNSET, Variable, is_same
 from sdax_hamilton._fingerprint.effects import Effects
 from sdax_hamilton._fingerprint.files import stamp
 from sdax_hamilton._fingerprint.parts import Part
@@ -54,7 +53,7 @@ class Reading:
             if part not in met and not part.is_surely_unchanged():
                 return False
         for part, definitions in self._definitions:
-            if part not in met and not _is_same(part.contents, definitions.contents(part.subject)):
+            if part not in met and not is_same(part.contents, definitions.contents(part.subject)):
                 return False
         if self._data and self._has_changed_since(met):
             return False
@@ -104,20 +103,3 @@ def _is_data(part: Part) -> bool:
     if type(variable) is not Variable or not (part.mutables or part.paths):
         return False
     return variable.kind != "attribute" or (variable.name[:2] != "__" and bool(part.lookups))
-
-
-def _is_same(then: Any, now: Any) -> bool:
-    """Whether they are made of the very same objects, or of equal strings."""
-    kind = type(then)
-    if kind is not type(now):
-        return False
-    if kind is Contents:
-        if then.kind != now.kind:
-            return False
-        then, now = then.items, now.items
-    elif kind is not Variable:
-        return then is now or (kind in (str, bytes) and then == now)
-    for one, other in zip(then, now, strict=False):
-        if one is not other and not _is_same(one, other):
-            return False
-    return len(then) == len(now)

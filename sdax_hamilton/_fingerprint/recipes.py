@@ -4,8 +4,8 @@ import operator
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from sdax_hamilton._fingerprint.bindings import Bindings
-from sdax_hamilton._fingerprint.contents import Variable
+from sdax_hamilton._fingerprint.bindings import Bindings, are_bound
+from sdax_hamilton._fingerprint.contents import Variable, is_same
 from sdax_hamilton._fingerprint.lookups import code_of
 from sdax_hamilton._fingerprint.parts import Part
 from sdax_hamilton._fingerprint.reader import Reader, reads_files
@@ -33,6 +33,7 @@ class Recipes:
         self, nodes: Collection[Node], given: Mapping[str, Any], with_files: Collection[str]
     ) -> None:
         """`with_files` has the names of the given values whose files count."""
+        self._nodes = {node.name: node for node in nodes}
         self._reader = reader = Reader(by_identity=True, is_watching=True)
         self._roots: dict[str, Part] = {}
         self._set_aside: dict[str, Node] = {}
@@ -86,6 +87,24 @@ class Recipes:
         has_same_code = all(map(operator.is_, map(code_of, self._functions), self._codes))
         return has_same_code and not self._has_new_code and self._bindings.hold()
 
+    def has(self, node: Node) -> bool:
+        """Whether it is the very node that was read under its name."""
+        return self._nodes.get(node.name) is node
+
+    def are_untouched(self, then: Standing) -> bool:
+        """True only if to read the nodes now would show that nothing has changed since then.
+
+        It is stricter and slower than `are_current`, but still disassembles nothing.
+        """
+        try:
+            return (
+                not self._has_new_code
+                and self._reader.are_as_set_aside()
+                and all(_is_untouched(part, then) for part in self._parts)
+            )
+        except Exception:  # A metaclass or an import has run code that failed.
+            return False
+
     def _add(self, parts: Iterable[Part], with_files: bool) -> None:
         for part in parts:
             if part.mutables:
@@ -94,6 +113,20 @@ class Recipes:
                 self._mutable.append(part)
             if with_files and (part.paths or part.mutables):
                 self._with_files.append(part)
+
+
+def _is_untouched(part: Part, then: Standing) -> bool:
+    stood = then.changed.get(part, part)
+    if not stood.is_surely_unchanged() or (
+        part in then.files and then.files[part] != stood.files_now()
+    ):
+        return False
+    if type(part.subject) is Variable:
+        return all(are_bound([get], [found]) for get, found in part.lookups)
+    if not part.lookups:  # It is no definition, unless it is one that could not be read.
+        return part.source is not None or not part.held
+    assert part.source
+    return is_same(part.contents, part.source.definitions.contents(part.subject))
 
 
 def value_of(part: Part) -> object:

@@ -422,9 +422,11 @@ async def test_the_class_of_an_input_counts_in_every_scope():
         assert "attribute `C.k` changed" in refusal(module, scope)
 
 
-async def test_a_nodes_own_code_is_not_disassembled_until_something_is_borrowed():
+async def test_a_nodes_own_code_is_not_disassembled_until_it_must_be_compared():
     module = build("import math\nK = 1\ndef base() -> int: return math.floor(K)" + REPORT)
-    async with Driver(module).prepare(["base"]).open() as scope:
+    driver = Driver(module)
+    async with driver.prepare(["base"]).open() as scope:
+        driver.prepare(["report"], within=scope)
         assert id(module.base.__code__) not in bytecode._known
         assert refusal(module, scope) is None
         assert id(module.base.__code__) in bytecode._known
@@ -456,3 +458,40 @@ async def test_a_plan_stops_noting_scopes_that_never_lend_and_then_refuses_once(
     await opened_before(plan, 20)
     async with plan.open() as scope:
         assert refusal(module, scope) is None
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "K = 2",
+        "D['k'].append(1)",
+        "C.k = 2",
+        "C.added = 1",
+        "C.__bases__ = (B,)",
+        "_helper = lambda: 2",
+        "_helper.__code__ = (lambda: 2).__code__",
+        "_helper.added = 1",
+        "base.__code__ = (lambda n=1: 2).__code__",
+        "base.__defaults__ = (2,)",
+        "base.__annotations__['return'] = C",
+        "len = max",
+        "FILE.write_text('edited')",
+    ],
+)
+async def test_the_driver_that_opened_the_scope_sees_every_edit_too(edit, tmp_path):
+    source = """
+        class A: pass
+        class B: pass
+        class C(A): k = 1
+        K, D = 1, {'k': []}
+        def _helper(): return 1
+        def base(n: int = 1) -> object: return K, len(D), C, _helper(), FILE
+        def report(base: object) -> int: return 1
+    """
+    module = build(source, FILE=tmp_path / "a")
+    driver = Driver(module)
+    async with driver.prepare(["base"]).open() as scope:
+        driver.prepare(["report"], within=scope)
+        exec(edit, vars(module))
+        with pytest.raises(ValueError, match="'base' cannot be borrowed"):
+            driver.prepare(["report"], within=scope)
