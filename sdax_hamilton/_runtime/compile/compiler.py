@@ -21,6 +21,7 @@ from sdax_hamilton._runtime.call.quotas import Quotas
 from sdax_hamilton._runtime.call.step import Call, Fetch, Layer, Step, Tolerance, by_position
 from sdax_hamilton._runtime.compile.fusion import Group, fuse
 from sdax_hamilton._runtime.compile.last_uses import find_last_uses
+from sdax_hamilton._runtime.compile.late_transactions import with_late_transactions
 from sdax_hamilton._runtime.compile.layers import CallPath, layers_in_order
 from sdax_hamilton._runtime.compile.segment import Segment, gate
 from sdax_hamilton._runtime.connections.transactions import can_tell_of_failure
@@ -108,7 +109,8 @@ class _Compiler:
         suspending = {name for name, path in paths.items() if _may_suspend(path.step)}
         suspending = set(paths) if self._setting.added_layers_wait else suspending
         suspending = retrying if in_order else suspending
-        groups = fuse(level.depends, suspending, retrying) or [Group([], set())]
+        depends = with_late_transactions(level, selection.exclusive, from_outside)
+        groups = fuse(depends, suspending, retrying) or [Group([], set())]
         kept = {*results, *level.resources, *selection.exclusive}
         uses, readers = find_last_uses(level, groups, self._slots, kept)
         jobs = [
