@@ -12,6 +12,7 @@ from sdax_hamilton._graph.checks import resource_names
 from sdax_hamilton._graph.model import Graph
 from sdax_hamilton._graph.request import defaulted_inputs, distinct_names
 from sdax_hamilton._graph.selection import Selection
+from sdax_hamilton._runtime.run import live
 from sdax_hamilton._runtime.run.plan_run import PlanRun
 from sdax_hamilton._wording import did_you_mean, how_to_fake
 from sdax_hamilton.events import Event, RunEnded
@@ -54,7 +55,9 @@ class Calls:
             overridden = overridden.union(_listed("override_nodes", options))
             # A scope is a mapping, and so has no hash. Its run stands for it.
             settings = frozenset((k, repr(v)) for k, v in options.items() if k != "within") or None
-        shape = (outputs, optional, overridden, lender, settings)
+        # Only planning looks for stale borrowed values, and any cell may have made one stale.
+        cell = live.current_cell() if lender else None
+        shape = (outputs, optional, overridden, lender, cell, settings)
         with self._lock:
             if (plan := self._plans.get(shape)) is None:
                 _check_options(options, prepare)

@@ -273,3 +273,8 @@ def on_failure(hook: Callable[[BaseException], object]) -> Callable[[], None]:
     """Call the hook with what each failed run raises, caught or not. Call the result to stop."""
     live.failure_watchers.append(hook)
     return partial(live.failure_watchers.remove, hook)
+
+
+def tell_cells_apart(current_cell: Callable[[], object]) -> None:
+    """Give the runtime a function whose result differs from one cell to the next."""
+    live.current_cell = current_cell

@@ -12,5 +12,6 @@ def protect_runs() -> None:
     if (shell := get_ipython()) is None:
         return
     if _run_view.guard_runs(stop_button.task_of_cell, in_kernel=hasattr(shell, "kernel")):
+        _run_view.tell_cells_apart(lambda: shell.execution_count)
         kernel_exit.abort_before_exit(shell)
         shell_terms.cell_number = ipython_internals.cell_numbers(shell).get

@@ -61,3 +61,19 @@ async def test_it_knows_its_node_item_and_inputs(fault, expected, inner):
 async def test_they_are_logged_in_one_line(caplog, fault, lines, inner):
     await collected(fault, inner)
     assert [r.message for r in caplog.records if r.name == "sdax_hamilton.tolerated"] == lines
+
+
+async def test_an_item_that_fails_the_run_is_not_logged_as_tolerated(caplog):
+    module = build("""
+        from hamilton.htypes import Collect, Parallelizable
+        def site() -> Parallelizable[int]: yield 1
+        @contextlib.contextmanager
+        def session(site: int) -> Iterator[int]:
+            try: yield site
+            finally: raise OSError
+        def text(session: int) -> int: raise KeyError
+        def found(text: Collect[int | KeyError]) -> list: return text
+    """)
+    with pytest.RaisesGroup(OSError):
+        await Driver(module).execute(["found"])
+    assert "tolerated" not in caplog.text

@@ -70,3 +70,24 @@ def test_a_connection_stays_open_while_the_nodes_below_it_are_rewritten():
         "(4900, True)",
         "Node 'db' cannot be borrowed",
     ]
+
+
+def test_a_repeated_call_is_refused_once_a_cell_has_made_its_loan_stale():
+    first = """
+from sdax_hamilton import Driver
+RATE = 1
+def rate() -> int: return RATE
+def price(rate: int) -> int: return 10 * rate
+driver = Driver(rate, price)
+scope = await driver.open(["rate"])
+"""
+    call = """
+try:
+    print(await driver.execute(["price"], within=scope))
+except ValueError as error:
+    print(str(error).partition(":")[0])
+"""
+    cells = [v4.new_code_cell(each) for each in (first, call, call, "RATE = 2", call)]
+    notebook = nbclient.execute(v4.new_notebook(cells=cells), timeout=120)
+    printed = [output.text.strip() for cell in notebook.cells for output in cell.outputs]
+    assert printed == ["{'price': 10}", "{'price': 10}", "Node 'rate' cannot be borrowed"]

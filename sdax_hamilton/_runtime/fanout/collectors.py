@@ -104,7 +104,8 @@ class Collected:
             if is_tolerated:
                 mark_origin(failed[0])
                 failed = []
-        self.tally.add(values)
+        if not failed:
+            self.tally.add(values)
         for position, value in enumerate(values):
             if value is UNSET:
                 value = Missing(error, is_tolerated=False)

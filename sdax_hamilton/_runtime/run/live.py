@@ -29,6 +29,8 @@ guard: Callable[["PlanRun"], Callable[[], None] | None] | None = None
 block, and the function that it returns is called when that is over."""
 is_notebook_loop: Callable[[asyncio.AbstractEventLoop], bool] = lambda _: False  # noqa: E731
 """Whether the running loop is the one on which a shell runs its cells."""
+current_cell: Callable[[], object] = lambda: None  # noqa: E731
+"""In a shell, something that differs from one cell to the next."""
 _inherited: list["PlanRun"] = []
 
 
