@@ -103,6 +103,8 @@ class History:
             case events.CacheHit():
                 self._count_hits(event.node, 1)
                 self.nodes[event.node].seconds_saved += event.seconds_saved
+                # A retry may find what another call has stored, and then no attempt ends its wait.
+                self.nodes[event.node].end(event.item, event.time)
             case events.CacheMissed():
                 self._count_hits(event.node, -event.replaces_hit)
                 node = self.nodes[event.node]

@@ -12,6 +12,7 @@ from sdax_hamilton._render.paints import Progress
 from sdax_hamilton._render.table import table_html, table_text
 from sdax_hamilton._render.timeline import timeline
 from sdax_hamilton._render.viewpoint import Viewpoint
+from sdax_hamilton._run_view import live_runs
 from tests.flows import build
 from tests.render.reading import Page, Seen
 from tests.render.watching import watched
@@ -231,3 +232,24 @@ async def test_the_boxes_of_a_cancelled_fan_out_say_how_many_items_were_done():
     boxes = Seen(layout.painted(Progress(history))).boxes
 
     assert boxes["number"][-1] == boxes["page"][-1] == "⊘ cancelled · 3 done"
+
+
+async def test_a_retry_that_finds_a_stored_result_is_done(tmp_path):
+    flow = build("""
+        from sdax_hamilton import cached
+        @cached(ignore=["is_flaky"])
+        @execution(retries=1_000, initial_delay=0.01, backoff_factor=1)
+        async def fetched(is_flaky: bool) -> int:
+            if is_flaky: raise ConnectionError
+            return 1
+    """)
+    plan = Driver(flow, cache=tmp_path).prepare(["fetched"])
+    other = asyncio.ensure_future(plan.open(inputs={"is_flaky": True}))
+    await asyncio.sleep(0)
+    history = live_runs()[-1].history()
+    await until(lambda: history.retries)
+
+    await plan.execute(inputs={"is_flaky": False})
+    await (await other).aclose()
+
+    assert table_text(history, now()).startswith("✓ closed: 1 of 1 node done")
