@@ -14,7 +14,7 @@ from sdax_hamilton._mistakes import warn_the_user
 from sdax_hamilton._plain_text import describe
 from sdax_hamilton._runtime.compile.compiler import Setting, compile_plan
 from sdax_hamilton._runtime.run.lending import ClosedScope
-from sdax_hamilton._wording import did_you_mean
+from sdax_hamilton._wording import counted, did_you_mean
 from sdax_hamilton._workspace.entries import Entries, Kind
 from sdax_hamilton._workspace.keeper import CallRun, Keeper
 from sdax_hamilton._workspace.reading import Ledger, Reading
@@ -76,6 +76,11 @@ class Bench:
             name: review.stale.get(name) or (entry.kind is Kind.VALUE and review.why_unusable(name))
             for name, entry in self.entries.items()
         }
+        going_again = {self.entries[name].fan_out for name, reason in reasons.items() if reason}
+        for name, entry in self.entries.items():
+            if entry.failed_items and entry.fan_out in going_again and not reasons[name]:
+                items = counted(entry.failed_items, "item")
+                reasons[name] = f"it is tried again for the {items} in which it failed"
         return {name: reason for name, reason in reasons.items() if reason}
 
     async def execute(

@@ -47,6 +47,11 @@ class Entry:
     """Those of a resource, by which it counts in the keys of cached nodes."""
     settings: Settings = field(default_factory=dict)
     """The context variables that the node set, for its consumers to see."""
+    fan_out: str | None = None
+    """At the top level, the source of the outermost fan-out that the node is a part of."""
+    failed_items: int = 0
+    """In how many of its items it raised an error that a collector took. No error is a result,
+    so it is called for those again whenever that fan-out has anything else to do."""
     serial: int = field(default_factory=_serials.__next__)
     """Tells this result from any other of the same node."""
 

@@ -4,6 +4,7 @@ A call's run has every node that its outputs need, kept or not. So its checks, i
 connections and its drawing are those of a fresh run, and only the calls themselves are left out.
 """
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextvars import copy_context
 from dataclasses import replace
@@ -21,7 +22,7 @@ from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton._runtime.variables import apply, settings_since
 from sdax_hamilton._workspace.entries import Entries, Entry, Kind
 from sdax_hamilton._workspace.review import Review, Work
-from sdax_hamilton.events import Event, ItemEnded, Reused
+from sdax_hamilton.events import AttemptEnded, Event, ItemEnded, Reused
 
 
 class Reuse:
@@ -44,6 +45,7 @@ class Reuse:
         """All the nodes inside each fan-out, at any depth."""
         self._short_lived: set[str] = set()
         """The resources that do not outlast the call, and what is made from them."""
+        self._failed_items: Counter[str] = Counter()
         self._item_resources: dict[tuple[Nesting, tuple[int, ...]], list[object]] = {}
         for name, node in selection.nodes.items():
             if name in work.redo:  # A node may change what it reads, so that is read first.
@@ -66,7 +68,9 @@ class Reuse:
 
     def hear(self, event: Event) -> None:
         """Forget what was made from an item's resources if they were not released as a success."""
-        if type(event) is ItemEnded:
+        if type(event) is AttemptEnded and event.outcome == "failed":
+            self._failed_items[event.node] += 1
+        elif type(event) is ItemEnded:
             key = self._selection.nesting[event.node], event.item
             for value in self._item_resources.pop(key, ()):
                 self._reading.drop_resource(value)
@@ -154,6 +158,8 @@ class Reuse:
             if node.name in collected:
                 kept = self._entry(node, taken, list(collected[node.name]), is_short_lived=False)
                 entry = kept if kept.kind is Kind.VALUE else replace(kept, kind=Kind.GONE)
+            if review.entries is self._top:
+                entry.fan_out, entry.failed_items = source.name, self._failed_items[node.name]
             review.entries.add(node.name, entry)
         items = review.entries.items_of.get(source.name, {})
         for position in [each for each in items if each >= len(lists[0])]:

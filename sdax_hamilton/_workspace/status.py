@@ -9,6 +9,7 @@ from sdax_hamilton._graph.request import defaulted_inputs
 from sdax_hamilton._graph.selection import Selection, select
 from sdax_hamilton._history import History
 from sdax_hamilton._plain_text import describe
+from sdax_hamilton._wording import counted
 from sdax_hamilton._workspace.bench import Bench
 
 
@@ -42,6 +43,9 @@ def status_of(bench: Bench) -> Status:
             return entry.record.state, ""
         if name in stale:
             return "stale", stale[name]
+        if entry.failed_items:
+            items = counted(entry.failed_items, "item")
+            return "partly done", f"it failed in {items}, and a collector took each error"
         return "held" if entry.record else "fresh", ""
 
     states = {name: state(name) for name in selection.nodes}

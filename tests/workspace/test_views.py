@@ -48,3 +48,32 @@ async def test_the_timeline_is_that_of_the_last_call_that_did_something():
         await ws.execute(["report"])
         await ws.execute(["report"])
         assert "report" in repr(ws.timeline()) and "total" not in repr(ws.timeline())
+
+
+async def test_views_tell_of_an_item_that_failed_and_of_when_it_is_tried_again():
+    flow = Flow("""
+        def item() -> Parallelizable[int]: yield from range(3)
+        def fetched(item: int) -> int:
+            note(item)
+            if item == outside().broken: raise LookupError(item)
+            return item
+        def scaled(fetched: int) -> int: return fetched * 1
+        def total(scaled: Collect[int | LookupError]) -> int: return len(scaled) + 0
+    """)
+    flow.outside.broken = 1
+    async with flow.workspace() as ws:
+        await ws.execute(["total"])
+        assert (flow.noted(), ws.stale()) == ([0, 1, 2], {})
+        assert ws.visualize().source.count("partly done") == 1
+
+        flow.edit("+ 0", "+ 1")
+        assert list(ws.stale()) == ["total"]
+        await ws.execute(["total"])
+        assert flow.noted() == []
+
+        flow.edit("* 1", "* 2")
+        flow.outside.broken = None
+        assert ws.stale()["fetched"] == "it is tried again for the 1 item in which it failed"
+        await ws.execute(["total"])
+        assert (flow.noted(), ws["scaled"]) == ([1], [0, 2, 4])
+        assert "partly done" not in ws.visualize().source
