@@ -635,6 +635,16 @@ def every(both: Collect[int]) -> int: return sum(both)
             with pytest.RaisesGroup(pytest.RaisesExc(RuntimeError, match="for ever.*'line'")):
                 ends(source, ["every"])
 
+    def test_the_way_out_names_the_transaction_and_not_a_call_that_waits_for_it(self):
+        source = self.ITEMS.format(policy="", first="db: Session, ", second="", places=1)
+        source = source.replace("other_one(second", "other_one(db: Session, second")
+        source = source.replace("first(db: Session, soon", "first(db: Session, slowly: int, soon")
+        source += "async def slowly(n: int) -> int: return await asyncio.sleep(n % 2 * 9, n)"
+        with pytest.RaisesGroup(
+            pytest.RaisesExc(RuntimeError, match="'other_one'.*one of 'second' and 'first'")
+        ):
+            ends(source, ["every"])
+
     @FIRSTS
     def test_its_way_out_works(self, policy, first):
         assert self.ends(policy, first, second="first: object, ") == [6]

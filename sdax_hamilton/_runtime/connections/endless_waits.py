@@ -27,6 +27,12 @@ class _Obstacle(NamedTuple):
     holders: list[tuple[Run, Collection[str]]]
     """Each with the resources whose release would be its letting go."""
 
+    def kept_by(self) -> str:
+        """The resource or source that keeps it, in the user's words."""
+        run, resources = self.holders[0]
+        node = run.program.selection.nodes.get(min(resources, default=""))
+        return node.label if node else self.label
+
 
 def why_endless(wait: Wait, mark: Mark | None) -> RuntimeError | None:
     """The error for the wait, if any. `mark` is that of the task which waits."""
@@ -141,11 +147,12 @@ def _explain_cycle(wait: Wait, obstacle: _Obstacle, other: Wait) -> RuntimeError
         return _error(wait, obstacle.label, cause, "Prepare within it, or raise the concurrency.")
     if other is wait or (isinstance(wait, Claim) and isinstance(other, Claim) and not holder.item):
         return _error(wait, obstacle.label, cause, "Prepare one within the other, or use a pool.")
-    wanted = listing(dict.fromkeys(each.label for each in _obstacles(other)))
+    further = next(_obstacles(other))
+    wanted = f"a turn on {further.label!r}" if isinstance(other, Claim) else "a place"
     cause = f"{_who(holder)} {has}, and waits at {other.node!r} for {wanted}, in a cycle"
     way_out = (
-        f"Have one of {wait.node!r} and {other.node!r} take the other as a parameter, so that "
-        "they always come in the same order."
+        f"Have one of {obstacle.kept_by()!r} and {further.kept_by()!r} take the other as a "
+        "parameter, so that they always come in the same order."
     )
     return _error(wait, obstacle.label, cause, way_out)
 
