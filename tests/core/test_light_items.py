@@ -9,11 +9,15 @@ import pytest
 
 from sdax_hamilton import Driver, failure_tree
 from sdax_hamilton.events import ItemEnded, ItemStarted
-from tests.flows import build
+from tests.flows import build, until
 
 COUNT = 300
 SOURCES = ["def", "async def"]
-BODIES = {"sync": ("def", "pass"), "async": ("async def", "await asyncio.sleep(0)")}
+BODIES = {
+    "sync": ("def", "pass"),
+    "async": ("async def", "await asyncio.sleep(0)"),
+    "never waiting": ("async def", "pass"),
+}
 
 any_source = pytest.mark.parametrize("source", SOURCES)
 any_body = pytest.mark.parametrize("body", BODIES)
@@ -158,6 +162,120 @@ async def test_endless_light_items_let_a_deadline_through(source, body):
 async def test_an_item_that_cancels_its_task_as_it_returns_harms_no_other(source):
     work = "item == 100 and asyncio.current_task().cancel(); return item"
     assert await results_of(fan_out(source, "async", work=work)) == list(range(COUNT))
+
+
+@any_source
+async def test_items_that_never_wait_begin_in_the_sources_order(source):
+    module = fan_out(source, "never waiting", work="ORDER.append(item)", ORDER=[])
+    await results_of(module)
+    assert list(range(COUNT)) == module.ORDER
+
+
+@any_source
+async def test_an_interrupt_in_an_observer_between_two_items_reaches_the_caller(source):
+    def observer(event):
+        if type(event) is ItemEnded and event.item == (3,):
+            raise SystemExit
+
+    with pytest.raises(SystemExit):
+        await Driver(fan_out(source, "sync"), observers=[observer]).execute(["results"])
+
+
+@any_source
+async def test_what_an_observer_sets_between_two_items_reaches_neither(source):
+    variable = contextvars.ContextVar("var")
+    module = fan_out(source, "sync", work="return VAR.get(None)", VAR=variable)
+    observer = lambda event: type(event) in (ItemStarted, ItemEnded) and variable.set(1)  # noqa: E731
+    assert await Driver(module, observers=[observer]).execute(["results"]) == {
+        "results": [None] * COUNT
+    }
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "with anyio.CancelScope():\n                yield from range(3)",
+        "rows = _setting(); next(rows); return rows",
+    ],
+    ids=["cancel scope", "token"],
+)
+async def test_a_source_that_is_tied_to_its_task_or_context_stays_there(source):
+    text = f"""
+        import anyio
+        from hamilton.htypes import Collect, Parallelizable
+        def _setting():
+            token = VAR.set(1)
+            yield from range(-1, 3)
+            VAR.reset(token)
+        def item() -> Parallelizable[int]:
+            {source}
+        def results(item: Collect[int]) -> list: return item
+    """
+    assert await results_of(build(text, VAR=contextvars.ContextVar("var"))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("source", ["def row(page: int)", "async def row(page: int)"])
+async def test_an_outer_collector_takes_a_source_and_an_item_that_fail_together(source):
+    wait = "await asyncio.sleep(0)" if "async" in source else "pass"
+    module = build(f"""
+        from hamilton.htypes import Collect, Parallelizable
+        def page() -> Parallelizable[int]: yield 0
+        @execution(concurrency={3 if "async" in source else 2})
+        {source} -> Parallelizable[int]:
+            yield 0
+            yield 1
+            {wait}; {wait}
+            raise OSError
+        async def got(row: int) -> int:
+            await asyncio.sleep(0)
+            if row: raise OSError
+            return row
+        def rows(got: Collect[int]) -> int: return sum(got)
+        def results(rows: Collect[int | OSError]) -> list: return rows
+    """)
+    assert [type(each) for each in await results_of(module)] == [OSError]
+
+
+async def test_many_inner_fan_outs_share_one_slice_of_time():
+    module = build("""
+        from hamilton.htypes import Collect, Parallelizable
+        def page() -> Parallelizable[int]: yield from range(40)
+        async def fetched(page: int) -> int: return page
+        def row(fetched: int) -> Parallelizable[int]: yield from range(20)
+        def parsed(row: int) -> None: LOG.append(time.sleep(0.0002))
+        def rows(parsed: Collect[None]) -> int: return len(parsed)
+        def results(rows: Collect[int]) -> int: return sum(rows)
+    """)
+    call, most_in_a_turn = asyncio.ensure_future(results_of(module)), 0
+    while not call.done():
+        before = len(module.LOG)
+        await asyncio.sleep(0)
+        most_in_a_turn = max(most_in_a_turn, len(module.LOG) - before)
+    # With a slice each, they would do over 400 rows in a turn. A slow machine only does fewer.
+    assert (call.result(), most_in_a_turn < 200) == (800, True)
+
+
+@pytest.mark.parametrize("fans_out", [True, False])
+async def test_to_cancel_all_tasks_cancels_a_node_only_once(fans_out):
+    kind = "Parallelizable[int]: yield from range(20)" if fans_out else "int: return 0"
+    module = build(f"""
+        from hamilton.htypes import Collect, Parallelizable
+        def item() -> {kind}
+        async def result(item: int) -> int:
+            try:
+                LOG.append(1)
+                await asyncio.Event().wait()
+            finally:
+                await asyncio.sleep(0.001)
+                LOG.pop()
+        def results(result: {"Collect[int]" if fans_out else "int"}) -> None: ...
+    """)
+    before, call = asyncio.all_tasks(), asyncio.ensure_future(results_of(module))
+    await until(lambda: len(module.LOG) == (20 if fans_out else 1))
+    for task in asyncio.all_tasks() - before:
+        task.cancel()
+    await asyncio.wait([call])
+    assert (call.cancelled(), module.LOG) == (True, [])
 
 
 def test_the_end_of_the_loop_cancels_the_items_in_flight():

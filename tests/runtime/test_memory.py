@@ -80,6 +80,12 @@ FAN_OUT = """from hamilton.htypes import Collect, Parallelizable
     def each(lease: Blob) -> int: raise ValueError
     def job(each: Collect[{}]) -> int: return 1"""
 
+NESTED = """from hamilton.htypes import Collect, Parallelizable
+    def n(cursor: Blob) -> Parallelizable[Blob]: yield _blob()
+    def m(n: Blob) -> Parallelizable[int]: yield 1
+    def each(m: int) -> int: raise ValueError
+    def inner(each: Collect[int]) -> int: return 1
+    def job(inner: Collect[int | ValueError]) -> int: return 1"""
 LIGHT_ITEMS = """from hamilton.htypes import Collect, Parallelizable
     {}def n(cursor: Blob) -> Parallelizable[Blob]:
         for _ in range(100): yield _blob()
@@ -138,13 +144,14 @@ async def abort(plan):
         (HANGS, "pass", cancel),
         (FINE, "pass", fail_in_body),
         (FINE, "pass", abort),
+        (NESTED, "pass", execute),
         (LIGHT_ITEMS.format("", "pass"), "pass", execute),
         (LIGHT_ITEMS.format("", "raise ValueError"), "pass", execute),
         (LIGHT_ITEMS.format("", "yield 'misfit'"), "pass", execute),
         (LIGHT_ITEMS.format("async ", "pass"), "pass", execute),
         (LIGHT_ITEMS.format("async ", "raise ValueError"), "pass", execute),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 async def test_an_ended_run_needs_no_collector(
     collector_off, monkeypatch, job, release, use, observers, errors

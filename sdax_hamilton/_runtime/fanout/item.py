@@ -45,17 +45,19 @@ class Item(Run):
     async def _work(self) -> None:
         owner, task = self.owner, asyncio.current_task(self.loop)
         assert task is not None
+        owner.unbegun -= 1
         while True:
             for job in self.program.chain:
                 await job(self)
             if not owner.reuses_items or task.cancelling() or self._leaves_anything():
                 return
             owner.collect(self)
+            if owner.is_due_to_pause():
+                await owner.slice.pause()
             if not owner.read_next_for(self):
                 if not await owner.set_aside(self):
                     return
-            elif owner.is_due_to_pause:
-                await owner.pause()
+                owner.unbegun -= 1
 
     def _leaves_anything(self) -> bool:
         """Whether its nodes have changed more of it than its values."""

@@ -29,8 +29,8 @@ class Layout:
         self.guards_items = source_guards_items(fan_out)
         self.is_serial = self.guards_items or is_inline(fan_out)
         """Whether one item ends before the source goes on, as in a `for` loop."""
-        # Among async code, a block may be a cancel scope, which belongs to the task that opened it.
-        self.items_may_read = is_inline(fan_out) or not yields_inside_a_block(step.node.function)
+        # A block may be a cancel scope, which belongs to the task that opened it.
+        self.items_may_read = not yields_inside_a_block(step.node.function)
         """Whether an item's task may read the source, if the source is sync."""
         self._overlaps = not self.is_serial and step.node.policy.concurrency != 1
         self._reread = body.selection.rereads.get(step.node.name)

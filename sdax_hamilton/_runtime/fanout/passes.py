@@ -15,7 +15,12 @@ from time import perf_counter
 from typing import Any
 
 from sdax_hamilton._runtime import variables
-from sdax_hamilton._runtime.call.failing import goes_on_after, is_our_cancellation, tolerates
+from sdax_hamilton._runtime.call.failing import (
+    goes_on_after,
+    handle_failure,
+    is_our_cancellation,
+    tolerates,
+)
 from sdax_hamilton._runtime.call.step import Arguments
 from sdax_hamilton._runtime.call.timeouts import END
 from sdax_hamilton._runtime.call.tolerated import Tally, mark_origin
@@ -23,11 +28,12 @@ from sdax_hamilton._runtime.fanout.collectors import Collected
 from sdax_hamilton._runtime.fanout.item import Item
 from sdax_hamilton._runtime.fanout.layout import Layout
 from sdax_hamilton._runtime.fanout.room import ITEMS_IN_FLIGHT, Budget, Room
+from sdax_hamilton._runtime.fanout.slices import Slice
 from sdax_hamilton._runtime.fanout.source import Source
 from sdax_hamilton._runtime.libraries.sdax_ import Halt
 from sdax_hamilton._runtime.libraries.stdlib import contents_of
 from sdax_hamilton._runtime.run.state import Run
-from sdax_hamilton._runtime.waiting import SLICE, Waiters
+from sdax_hamilton._runtime.waiting import Waiters
 from sdax_hamilton.events import ItemEnded, ItemStarted, SourceEnded
 
 
@@ -50,7 +56,8 @@ class Pass:
     def __init__(self, layout: Layout, parent: Run, template: list[Any]) -> None:
         self.parent = parent
         self.reuses_items = not layout.body.labels
-        self.is_due_to_pause = False
+        self.unbegun = 0
+        """How many items have a value but have not begun. No later value may pass them."""
         self._layout = layout
         self._step = step = layout.step
         self._name = step.node.name
@@ -69,15 +76,20 @@ class Pass:
         """Each is told whether it has a new value."""
         self._unclosed = 0
         self._error: BaseException | None = None
-        self._pause_at = perf_counter() + SLICE
+        self.slice = Slice()
 
     async def run(self, arguments: Arguments) -> list[list[Any]]:
         parent, failures = self.parent, self._collected.failures
         stop_listening = parent.call_on_failure(self.stop)
         try:
-            await self._read(self._source, arguments)
-            # An enclosing fan-out's collectors may take the failure as that of their own item.
-            is_tolerated = all(tolerates(self._step.tolerance, f.exception) for f in failures)
+            try:
+                await self._read(self._source, arguments)
+            except Exception as error:
+                # If the source's error is to stand for the enclosing item, it stands for these too.
+                if not parent.stopping and self._are_tolerated(error):
+                    failures.clear()
+                raise
+            is_tolerated = self._are_tolerated()
             if self._error is None and not (failures and is_tolerated):
                 return self._collected.results()
             if parent.stopping or not is_tolerated:
@@ -98,7 +110,14 @@ class Pass:
                 if self._error is not None:
                     parent.stop(failures[0].exception)
             failures.clear()
+            # The traceback of an error holds this frame, which must not lead back to the error.
             self._error = None
+            del self._collected
+
+    def _are_tolerated(self, *others: BaseException) -> bool:
+        """Whether an enclosing fan-out's collectors would take each of the items' failures."""
+        errors = [*others, *(each.exception for each in self._collected.failures)]
+        return all(tolerates(self._step.tolerance, error) for error in errors)
 
     def stop(self, error: BaseException) -> None:
         """Start no more items, stop those in flight, and fail the parent if it must fail."""
@@ -120,7 +139,7 @@ class Pass:
             error = self._collected.take(item)
             if item.listeners:
                 is_taken = item.error is None and len(self._collected.failures) == untolerated
-                item.emit(ItemEnded, self._name, error, error is not None and is_taken)
+                self._emit(item, ItemEnded, error, error is not None and is_taken)
         self._aside.pop(item, None)
         if item in self._in_flight:
             del self._in_flight[item]
@@ -139,20 +158,25 @@ class Pass:
         item.is_collected = True
         item.values.clear()
         if item.listeners:
-            item.emit(ItemEnded, self._name, None, False)
+            self._emit(item, ItemEnded, None, False)
+
+    def is_due_to_pause(self) -> bool:
+        """Whether items that read for themselves have kept the loop waiting long enough."""
+        shared = self._source.shared
+        return shared is not None and shared.read_at > self.slice.ends_at
 
     def read_next_for(self, item: Item) -> bool:
         """Load it with the source's next value, and say whether that could be done at once."""
         shared = self._source.shared
         may_read = self._layout.items_may_read and self._error is None and self._room.may_keep()
-        if not (shared and shared.is_free and may_read):
+        if not (shared and shared.is_free and may_read and self.reuses_items) or self.unbegun:
             return False
         try:
             value = shared.read()
             if value is not END:
                 self._layout.check(value)
         except BaseException as error:
-            shared.put_back(error=error)
+            shared.put_back_error(error)
             return False
         # The item's task has the context variables that the source had set when it was made.
         is_outdated = contents_of(shared.context)[0] is not item.variables
@@ -160,7 +184,6 @@ class Pass:
             shared.put_back(value)
             return False
         self._load(item, value, shared.seconds)
-        self.is_due_to_pause = shared.read_at > self._pause_at
         return True
 
     def set_aside(self, item: Item) -> "asyncio.Future[bool]":
@@ -172,16 +195,6 @@ class Pass:
         if not self.reuses_items:
             self._close_those_aside()
         return has_value
-
-    async def pause(self) -> None:
-        """Let the loop run. All who pause in one turn of it share the next slice of time."""
-        if self._pause_at:
-            self._pause_at = 0
-            self.parent.loop.call_soon(self._begin_slice)
-        await asyncio.sleep(0)
-
-    def _begin_slice(self) -> None:
-        self._pause_at = perf_counter() + SLICE
 
     async def _read(self, source: Source, arguments: Arguments) -> None:
         """Start the items. Whatever happens, all have closed before the source is closed."""
@@ -206,9 +219,9 @@ class Pass:
             await self._wait_for_items()
             try:
                 if source.shared:
-                    source.shared.take_back()  # The pass was stopped before it saw an error.
+                    source.shared.raise_error_put_back()  # The pass stopped before it saw that.
             except BaseException as error:
-                self.parent.fail(self._name, error)
+                handle_failure(self.parent, self._step, error)
             try:
                 await source.close(self._error if self._layout.guards_items else None)
             except BaseException as error:
@@ -231,11 +244,12 @@ class Pass:
             finally:
                 if not has_started:
                     self._room.leave()
-            if perf_counter() > self._pause_at:
-                await self.pause()
+            if perf_counter() > self.slice.ends_at:
+                await self.slice.pause()
 
     def _start_item(self, value: Any, source_seconds: float) -> None:
         """It is called in the source's context, which the item is to see."""
+        self.unbegun += 1
         while self._aside:
             item, has_value = self._aside.popitem()
             if has_value.cancelled():
@@ -259,7 +273,11 @@ class Pass:
         values[self._slot] = value
         item.load(values, self._collected.make_room())
         if item.listeners:
-            item.emit(ItemStarted, self._name, source_seconds)
+            self._emit(item, ItemStarted, source_seconds)
+
+    def _emit(self, item: Item, kind: type[ItemStarted | ItemEnded], *details: object) -> None:
+        """In a context of its own, so that what an observer sets reaches no later item."""
+        copy_context().run(item.emit, kind, self._name, *details)
 
     def _stop_items(self, error: BaseException) -> None:
         if self._error is None:

@@ -19,12 +19,11 @@ class SharedIterator:
     that meets the end, an error or a value that it cannot take *puts that back* for the pass.
     """
 
-    __slots__ = ("_inline_time", "_items", "_put_back", "context", "is_free", "read_at", "seconds")
-
     def __init__(self, items: Iterator[Any]) -> None:
         self._items = items
         self._inline_time = this_thread.inline_time
-        self._put_back: list[tuple[Any, BaseException | None]] = []
+        self._values_put_back: list[Any] = []
+        self._errors_put_back: list[BaseException] = []
         self.context = copy_context()
         self.is_free = True
         """False during a read, and while something is put back."""
@@ -44,25 +43,26 @@ class SharedIterator:
             self.seconds = self.read_at - began
             self._inline_time.seconds += self.seconds
 
-    def put_back(self, value: Any = END, error: BaseException | None = None) -> None:
-        """Have `next` give that value, or raise that error."""
-        self._put_back.append((value, error))
+    def put_back(self, value: Any) -> None:
+        """Have `next` give this."""
+        self._values_put_back.append(value)
+        self.is_free = False
+
+    def put_back_error(self, error: BaseException) -> None:
+        """Have `next` raise this."""
+        self._errors_put_back.append(error)
         self.is_free = False
 
     async def next(self) -> Any:
         """What was put back, or else a new value."""
         # A source that calls `execute_sync` in a notebook lets the loop run during its read.
-        while not (self.is_free or self._put_back):
+        while not (self.is_free or self._values_put_back or self._errors_put_back):
             await asyncio.sleep(SLICE)
-        return self.take_back() if self._put_back else self.read()
-
-    def take_back(self) -> Any:
-        """Give or raise what was put back, if anything was."""
-        value, error = self._put_back.pop() if self._put_back else (END, None)
+        self.raise_error_put_back()
         self.is_free = True
-        if error is None:
-            return value
-        try:
-            raise error
-        finally:
-            del error  # Its traceback holds this frame.
+        return self._values_put_back.pop() if self._values_put_back else self.read()
+
+    def raise_error_put_back(self) -> None:
+        """If there is one."""
+        if self._errors_put_back:
+            raise self._errors_put_back.pop()

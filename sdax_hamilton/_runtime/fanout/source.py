@@ -34,7 +34,7 @@ class Source:
         self._seconds = 0.0
         self.is_exhausted = False
         self.shared: SharedIterator | None = None
-        """Set by `open` if a read never has to wait: for the loop, a thread or a turn."""
+        """Set by `open` if any task can read it at once: with no wait, thread or turn."""
 
     def take_seconds(self) -> float:
         """For how long the node's own code has run since this was last asked."""
@@ -43,13 +43,16 @@ class Source:
 
     async def open(self, arguments: Arguments) -> None:
         """Call the node."""
+        before = copy_context()
         given = await self._call_in_turn(self._step.function, *arguments)
         if isinstance(given, AsyncIterable) and not self._thread:
             self._items = aiter(given)
             self._pull: Function = next_element
         elif isinstance(given, Iterable):
             self._items, self._pull = await self._call_in_turn(iter, given), next
-            if not (self._thread or self._step.takes_turns_on or self._step.timeout):
+            # A variable that it has set by now can be reset only in this task's own context.
+            is_tied = self._thread or settings_since(before)
+            if not (is_tied or self._step.takes_turns_on or self._step.timeout):
                 self.shared = SharedIterator(self._items)
         else:
             raise TypeError(

@@ -53,10 +53,11 @@ class Jobs:
         if not self._tasks:
             run.end_computing()
 
-    def cancel(self) -> None:
-        """Cancel every job that is at work."""
+    def cancel(self, *, only_once: bool) -> None:
+        """Cancel the jobs. With `only_once`, let those unwind that someone else has cancelled."""
         for task in self._tasks.values():
-            task.cancel()
+            if not (only_once and task.cancelling()):
+                task.cancel()
 
     async def _work(self, job: Job) -> None:
         try:

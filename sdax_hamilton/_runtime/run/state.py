@@ -24,6 +24,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from sdax_hamilton._frames import without_our_frames
@@ -92,6 +93,8 @@ class Run(Contents):
     _starts_after: "asyncio.Future[None] | None" = None
     _is_hurried: bool = False
     """A cancellation or an interrupt has come, so no call may take its time to finish."""
+    _are_all_cancelled: bool = False
+    """Someone is cancelling every task of the loop."""
     _finishing: tuple["asyncio.Task[None]", ...] = ()
     _is_at_last_work: bool = False
     _segments_left: int = field(init=False)
@@ -166,8 +169,12 @@ class Run(Contents):
         was_stopping, self.stopping, self.phase, self.error = self.stopping, True, _CLOSING, error
         # A loop that is not running is being shut down, and has cancelled the nodes itself.
         if self._jobs and not was_stopping and self.loop.is_running():
-            # Not at once: a node that is about to fail in this same pass is still heard.
-            self.loop.call_soon(self._jobs.cancel)
+            cancel = partial(self._jobs.cancel, only_once=self.root._are_all_cancelled)
+            if self.program.processor:
+                # Of nodes that run side by side, one that fails in this same pass is still heard.
+                self.loop.call_soon(cancel)
+            else:
+                cancel()
         if error is not None:
             self._tell_parts_of(error)
             for callback in self._on_failure:
@@ -189,6 +196,11 @@ class Run(Contents):
     def abort(self, reason: str) -> None:
         """End as a cancellation does."""
         self.cancel(asyncio.CancelledError(f"The run was aborted: {reason}."))
+
+    def abort_with_all_tasks(self) -> None:
+        """One of our own tasks was cancelled from outside, and so most likely were all."""
+        self.root._are_all_cancelled = True
+        self.abort("its tasks were cancelled, as when the event loop ends")
 
     def allow_to_finish(self, call: "asyncio.Task[None]") -> bool:
         """Whether a call may go on although the run is stopping. Only a failure allows that.
@@ -343,8 +355,10 @@ class Run(Contents):
                     listener(event)
                 except (KeyboardInterrupt, SystemExit) as interrupt:
                     # Ctrl-C can land in an observer as well as in a node.
-                    if not any(type(each.exception) is type(interrupt) for each in self.failures):
-                        self.fail("(observer)", interrupt)
+                    # An item's results may have been collected by now, so it fails the whole run.
+                    root = self.root
+                    if not any(type(each.exception) is type(interrupt) for each in root.failures):
+                        root.fail("(observer)", interrupt)
                 except BaseException:
                     _log.exception("Observer %r failed on %s.", listener, type(event).__name__)
 

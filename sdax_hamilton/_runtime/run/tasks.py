@@ -29,7 +29,7 @@ class GuardedTask(asyncio.Task[None]):
         if self.run.closed or (self.runs_user_code and not self._is_from_outside(msg)):
             return super().cancel(msg)
         if not self.done():
-            self.run.abort("its tasks were cancelled, as when the event loop ends")
+            self.run.abort_with_all_tasks()
         return False
 
     def interrupt(self) -> None:
