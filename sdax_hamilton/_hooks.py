@@ -161,8 +161,10 @@ class HookedPlan(PreparedPlan):
                     raise Halt
                 value = await inner(run, arguments)
             except BaseException as error:
-                cause = _behind(error, run, name)
-                await call("post_node_execute", success=False, error=cause, result=None)
+                # The cause gets no name here, since its traceback would lead back to it.
+                await call(
+                    "post_node_execute", success=False, error=_behind(error, run, name), result=None
+                )
                 raise
             # A source's items are not kept, and its call gives what the collectors will get.
             result = None if step.node.fans_out else name if name in selection.owners else value

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextvars
+import dataclasses
 import time
 import weakref
 
 import pytest
 
 from sdax_hamilton import Driver, failure_tree
+from sdax_hamilton._runtime.run.state import Run
 from sdax_hamilton.events import ItemEnded, ItemStarted
 from tests.flows import build, until
 
@@ -276,6 +278,23 @@ async def test_to_cancel_all_tasks_cancels_a_node_only_once(fans_out):
         task.cancel()
     await asyncio.wait([call])
     assert (call.cancelled(), module.LOG) == (True, [])
+
+
+def test_a_new_field_of_a_run_is_weighed_for_reuse():
+    """Whoever adds one must say here why it cannot carry over from one item to the next."""
+    reasons = {
+        "the same for each": "program number listeners outer loop context context_contents heir "
+        "slow_waits stays_open must_call phase computing _starts_after _jobs",
+        "loaded afresh": "values item _segments_left _readers_left",
+        "ends its reuse": "stopping doomed_by settings remarks _parts _retried _item_holdings",
+        "set only with one of those": "settled error cancellation is_drill failures _is_hurried "
+        "_is_at_last_work",
+        "needs resources": "records releases",
+        "only the plan's own run has it": "_finishing _are_all_cancelled",
+        "empty between nodes": "_on_failure",
+    }
+    weighed = " ".join(reasons.values()).split()
+    assert sorted(field.name for field in dataclasses.fields(Run)) == sorted(weighed)
 
 
 def test_the_end_of_the_loop_cancels_the_items_in_flight():

@@ -50,9 +50,9 @@ class Limits:
             self._places.give_back()
 
     def may_keep_place(self, own_waiters: int) -> bool:
-        """Whether a caller would get its place back at once if it left and entered again.
+        """Whether a caller may use its place for another call, without leaving and entering.
 
-        It would be just as happy if one of its `own_waiters` got the place.
+        It may if no rate applies, and nobody is in the queue but so many waiters of its own.
         """
         places = self._places
         return not (self._pace or self._outer or (places and places.waiting() > own_waiters))

@@ -260,7 +260,7 @@ class _Compiler:
         """The step's arguments become the source's own, followed by what its items share."""
         from sdax_hamilton._runtime.fanout.collectors import Collectors
         from sdax_hamilton._runtime.fanout.layout import Layout
-        from sdax_hamilton._runtime.fanout.passes import run_fan_out
+        from sdax_hamilton._runtime.fanout.sweep import run_fan_out
 
         shares = [each for each in unit.shares if each not in self._selection.defaulted]
         own, shared = step.fetch, _picker([self._slots[each] for each in shares])

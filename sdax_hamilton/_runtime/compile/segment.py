@@ -75,7 +75,7 @@ class Segment:
         steps = iter([alone] if alone else self._observed if run.listeners else self._unobserved)
         if run.settings and not alone:
             return await self._run_in_own_contexts(run, steps)
-        values, inline_time, unchanged = run.values, this_thread.inline_time, run.variables
+        values, inline_time, unchanged = run.values, this_thread.inline_time, run.context_contents
         then = perf_counter()
         pause_at = then + SLICE
         for call, fetch, exact, is_bare, step, slot, dropped, counted_down, may_branch in steps:

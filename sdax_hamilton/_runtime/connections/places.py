@@ -25,7 +25,7 @@ def quotas_of(step: Step) -> list[tuple[object, int]]:
 
 
 class Place:
-    """One attempt at a resource until it is released, or one pass over a source.
+    """One attempt at a resource until it is released, or one sweep over a source.
 
     A source needs a place for each read, the last included, so it may be waiting at any time.
     """
@@ -47,7 +47,7 @@ class Place:
             self._take()
 
     def end_call(self, *, has_value: bool) -> None:
-        """The attempt or the pass is over."""
+        """The attempt or the sweep is over."""
         for each in self.lineage if self.is_waiting else ():
             each.part(Places).waiting.pop(self, None)
         self.is_waiting = False

@@ -1,1 +1,1 @@
-"""A fan-out: its `source` yields items, `passes` run them, and `collectors` keep results."""
+"""A fan-out: its `source` yields items, a `sweep` runs them, and `collectors` keep results."""

@@ -49,7 +49,7 @@ class Collectors:
 
 
 class Collected:
-    """What the items of one pass over a source have left behind."""
+    """What the items of one sweep over a source have left behind."""
 
     def __init__(self, collectors: Collectors, body: Program, tally: Tally) -> None:
         self.tally = tally
@@ -66,7 +66,7 @@ class Collected:
         self._holdings: list[Holding] = []
         self._other_holdings: Counter[Holding] = Counter()
 
-    def make_room(self) -> int:
+    def add_position(self) -> int:
         """Keep a place for the next item, and return its position."""
         for values in self.lists:
             values.append(None)

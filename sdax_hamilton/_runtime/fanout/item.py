@@ -12,25 +12,25 @@ from sdax_hamilton._runtime.run.program import Program
 from sdax_hamilton._runtime.run.state import Run
 
 if TYPE_CHECKING:
-    from sdax_hamilton._runtime.fanout.passes import Pass
+    from sdax_hamilton._runtime.fanout.sweep import Sweep
 
 
 class Item(Run):
     """A small run of the body, whose resources are released as it ends."""
 
-    __slots__ = ("is_collected", "owner")
+    __slots__ = ("is_collected", "sweep")
 
-    def __init__(self, owner: "Pass", body: Program) -> None:
-        parent = owner.parent
+    def __init__(self, sweep: "Sweep", body: Program) -> None:
+        parent = sweep.parent
         Run.__init__(self, body, [], parent.number, parent.listeners, parent, parent.loop)
-        self.owner = owner
+        self.sweep = sweep
         self.is_collected = False
         if parent.is_drill and parent.doomed_by:
             self.doom(parent.doomed_by, as_drill=True)
 
     def load(self, values: list[Any], position: int) -> None:
         """Become the item at that position, with none of its nodes called yet."""
-        self.values, self.item = values, (*self.owner.parent.item, position)
+        self.values, self.item = values, (*self.sweep.parent.item, position)
         self.is_collected = False
         self._segments_left = self.program.segment_count
         if self.program.readers:
@@ -43,21 +43,21 @@ class Item(Run):
             jobs.create_task(self._work())
 
     async def _work(self) -> None:
-        owner, task = self.owner, asyncio.current_task(self.loop)
+        sweep, task = self.sweep, asyncio.current_task(self.loop)
         assert task is not None
-        owner.unbegun -= 1
+        sweep.unbegun -= 1
         while True:
             for job in self.program.chain:
                 await job(self)
-            if not owner.reuses_items or task.cancelling() or self._leaves_anything():
+            if not sweep.reuses_items or task.cancelling() or self._leaves_anything():
                 return
-            owner.collect(self)
-            if owner.is_due_to_pause():
-                await owner.slice.pause()
-            if not owner.read_next_for(self):
-                if not await owner.set_aside(self):
+            sweep.collect(self)
+            if sweep.is_due_to_pause():
+                await sweep.slice.pause()
+            if not sweep.read_next_for(self):
+                if not await sweep.set_aside(self):
                     return
-                owner.unbegun -= 1
+                sweep.unbegun -= 1
 
     def _leaves_anything(self) -> bool:
         """Whether its nodes have changed more of it than its values."""
@@ -73,9 +73,9 @@ class Item(Run):
 
     def _on_stop(self) -> None:
         if self.error is not None:
-            self.owner.note_failure(self.error)
+            self.sweep.note_failure(self.error)
 
     def _on_close(self) -> None:
-        self.owner.end_item(self)
+        self.sweep.end_item(self)
         self.forget_failures()
-        del self.owner
+        del self.sweep

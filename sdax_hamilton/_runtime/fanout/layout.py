@@ -1,4 +1,4 @@
-"""What `prepare` knows of one fan-out, for every pass over its source to use."""
+"""What `prepare` knows of one fan-out, for every sweep over its source to use."""
 
 from collections.abc import Sequence
 

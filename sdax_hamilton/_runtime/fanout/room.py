@@ -9,8 +9,8 @@ ITEMS_IN_FLIGHT = 64
 class Budget:
     """The places of a fan-out that states no `concurrency`, and of those inside it.
 
-    They are for the items beyond the first of each pass over a source.
-    A pass may always have one item, which works in the place of the item that encloses it. So an
+    They are for the items beyond the first of each sweep over a source.
+    A sweep may always have one item, which works in the place of the item that encloses it. So an
     inner fan-out can never be starved by the outer items that are waiting for it, and yet nesting
     does not multiply the number that are at work.
     """
@@ -35,12 +35,12 @@ class Budget:
             waiters.wake()
 
     def stop_waiting(self, waiters: Waiters) -> None:
-        """The pass wants no place for now."""
+        """The sweep wants no place for now."""
         self._waiting.pop(waiters, None)
 
 
 class Room:
-    """One pass's share of its budget and of its source's own limits, if it has either."""
+    """One sweep's share of its budget and of its source's own limits, if it has either."""
 
     def __init__(self, budget: Budget | None, limits: Limits | None, waiters: Waiters) -> None:
         self._budget = budget
@@ -77,7 +77,7 @@ class Room:
         self._leave_budget()
 
     def may_keep(self) -> bool:
-        """Whether a new item may take the room of one that has ended, and pass nobody over."""
+        """Whether a new item may take the room of one that has ended, and overtake nobody."""
         return not self._limits or self._limits.may_keep_place(self._is_queueing)
 
     def _leave_budget(self) -> None:

@@ -15,8 +15,8 @@ from sdax_hamilton._runtime.waiting import SLICE
 class SharedIterator:
     """Whichever task reads it, the source's code runs in one context of its own.
 
-    Only the pass's own task can end the fan-out, fail it or start another item. So any other task
-    that meets the end, an error or a value that it cannot take *puts that back* for the pass.
+    Only the sweep's own task can end the fan-out, fail it or start another item. So any other task
+    that meets the end, an error or a value that it cannot take *puts that back* for the sweep.
     """
 
     def __init__(self, items: Iterator[Any]) -> None:

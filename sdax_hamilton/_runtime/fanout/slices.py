@@ -9,10 +9,10 @@ _paused: set["Slice"] = set()
 
 
 class Slice:
-    """The time that one pass and its items, all together, may work before the loop must run.
+    """The time that one sweep and its items, all together, may work before the loop must run.
 
-    Many passes may be at work at once, as inside the items of an outer one. They share the usual
-    slice between them, or one turn of the loop would take as many slices as there are passes.
+    Many sweeps may be at work at once, as inside the items of an outer one. They share the usual
+    slice between them, or one pass of the loop would take as many slices as there are sweeps.
     """
 
     def __init__(self) -> None:
@@ -23,7 +23,7 @@ class Slice:
         if self in _paused:
             return await asyncio.sleep(0)
         _paused.add(self)
-        self.ends_at = 0.0
+        self.ends_at = 0.0  # Until the next slice begins, every item of the sweep pauses.
         try:
             await asyncio.sleep(0)
         finally:

@@ -22,7 +22,7 @@ from sdax_hamilton.errors import leaves
 
 
 class Source:
-    """One pass. A threaded source stays on one thread, as a database cursor must."""
+    """One sweep. A threaded source stays on one thread, as a database cursor must."""
 
     def __init__(self, step: Step, run: Run) -> None:
         self._step = step
@@ -80,7 +80,7 @@ class Source:
         """Raise a cancellation at the generator's `yield`, to learn what is behind it.
 
         A timeout or task group around the `yield` cancels our task, as that is the one it was
-        entered in. It raises the real error only when the cancellation passes through it.
+        entered in. It raises the real error only when the cancellation goes through it.
         """
         await self._items.athrow(cancellation)
 

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 Job = Coroutine[Any, Any, None]
 
 
-class Owner(Protocol):
-    """A run."""
+class RunOfJobs(Protocol):
+    """What the jobs need of their `Run`."""
 
     loop: asyncio.AbstractEventLoop
     context: Context
@@ -32,7 +32,7 @@ class Jobs:
 
     __slots__ = ("_ready", "_tasks", "run")
 
-    def __init__(self, run: Owner) -> None:
+    def __init__(self, run: RunOfJobs) -> None:
         self.run = run
         self._ready: list[Job] = []
         self._tasks: dict[Job, _JobTask] = {}

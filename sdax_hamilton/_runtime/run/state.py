@@ -1,4 +1,4 @@
-"""The state machine of a run, which is one pass over a program.
+"""The state machine of a run, which is one execution of a program.
 
     PENDING --start--> RUNNING --every node succeeded--> OPEN (only for a block or a scope)
                           |                               |
@@ -57,7 +57,7 @@ class Run(Contents):
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     context: Context = field(init=False)
     """The context variables of whoever started it."""
-    variables: object = field(init=False)
+    context_contents: object = field(init=False)
     """The `contents_of` that context, by which to tell whether a copy has been changed."""
 
     slow_waits: SlowWaits = field(init=False)
@@ -120,12 +120,13 @@ class Run(Contents):
             self.phase = _RUNNING
         self._segments_left = self.program.segment_count
         self.context = copy_context()
-        # Only through its resources can anything wait for an item, and not for the run around it.
+        # The mark lets us find a task that waits for its own run. An item with no resources holds
+        # nothing that could be waited for, so the mark of the run around it will do.
         if not self.item or self.program.labels:
             self.context.run(mark_inside, self, False)
         if self.program.labels:
             self.slow_waits = slow_waits(self.loop)
-        (self.variables,) = contents_of(self.context)
+        (self.context_contents,) = contents_of(self.context)
         jobs = self._jobs = Jobs(self)
         if self._starts_after:
             jobs.create_task(self._schedule_when_done(self._starts_after, jobs))

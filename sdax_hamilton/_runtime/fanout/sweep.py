@@ -1,11 +1,11 @@
 """Runs a fan-out's body once for each item of its source, a bounded number at a time.
 
-A *pass* reads the source, and starts an item for each value while there is room. An item that has
-ended and can be used again does not always need the pass for that:
+A *sweep* reads the source, and starts an item for each value while there is room. An item that has
+ended and can be used again does not always need the sweep for that:
 
 * If the next value can be read without waiting, the item reads it and goes on at once. So light
-  items cost no turn of the event loop. Whatever is out of the ordinary, it leaves to the pass.
-* Otherwise it gives up its room and is *set aside*, until the pass has a value for it.
+  items cost no pass of the event loop. Whatever is out of the ordinary, it leaves to the sweep.
+* Otherwise it gives up its room and is *set aside*, until the sweep has a value for it.
 """
 
 import asyncio
@@ -43,21 +43,22 @@ async def run_fan_out(layout: Layout, parent: Run, arguments: Arguments) -> list
     template = layout.body.blank_values()
     for name, value in zip(layout.shares, arguments[own:], strict=True):
         template[layout.body.slots[name]] = value
-    results = await Pass(layout, parent, template).run(arguments[:own])
+    results = await Sweep(layout, parent, template).run(arguments[:own])
     # The collectors depend on these through the items. What an item sets ends with it.
     for name in layout.shares if parent.settings else ():
         variables.apply(parent.settings.get(name, {}))
     return results
 
 
-class Pass:
-    """One pass over one source. `template` is an item's values, but for the source's."""
+class Sweep:
+    """One sweep over one source. `template` is an item's values, but for the source's."""
 
     def __init__(self, layout: Layout, parent: Run, template: list[Any]) -> None:
         self.parent = parent
         self.reuses_items = not layout.body.labels
+        """Never if they have resources, and no longer once the source has ended."""
         self.unbegun = 0
-        """How many items have a value but have not begun. No later value may pass them."""
+        """How many items have a value but have not begun. No later value may overtake them."""
         self._layout = layout
         self._step = step = layout.step
         self._name = step.node.name
@@ -65,7 +66,7 @@ class Pass:
         self._slot = layout.body.slots[self._name]
         self._source = Source(step, parent)
         self._waiters = Waiters(parent.loop)
-        outer = parent.owner if isinstance(parent, Item) else None
+        outer = parent.sweep if isinstance(parent, Item) else None
         self._shared_budget: Budget = outer._shared_budget if outer else Budget(ITEMS_IN_FLIGHT)
         unstated = None if step.node.policy.concurrency else self._shared_budget
         self._room = Room(Budget(1) if layout.is_serial else unstated, step.limits, self._waiters)
@@ -179,7 +180,7 @@ class Pass:
             shared.put_back_error(error)
             return False
         # The item's task has the context variables that the source had set when it was made.
-        is_outdated = contents_of(shared.context)[0] is not item.variables
+        is_outdated = contents_of(shared.context)[0] is not item.context_contents
         if value is END or is_outdated or self._error is not None:
             shared.put_back(value)
             return False
@@ -219,7 +220,7 @@ class Pass:
             await self._wait_for_items()
             try:
                 if source.shared:
-                    source.shared.raise_error_put_back()  # The pass stopped before it saw that.
+                    source.shared.raise_error_put_back()  # The sweep stopped before it saw that.
             except BaseException as error:
                 handle_failure(self.parent, self._step, error)
             try:
@@ -254,8 +255,9 @@ class Pass:
             item, has_value = self._aside.popitem()
             if has_value.cancelled():
                 continue
-            has_value.set_result(contents_of(copy_context())[0] is item.variables)
-            if has_value.result():
+            sees_the_same = contents_of(copy_context())[0] is item.context_contents
+            has_value.set_result(sees_the_same)
+            if sees_the_same:
                 self._in_flight[item] = None
                 return self._load(item, value, source_seconds)
         item = Item(self, self._layout.body)
@@ -271,7 +273,7 @@ class Pass:
     def _load(self, item: Item, value: Any, source_seconds: float) -> None:
         values = self._template.copy()
         values[self._slot] = value
-        item.load(values, self._collected.make_room())
+        item.load(values, self._collected.add_position())
         if item.listeners:
             self._emit(item, ItemStarted, source_seconds)
 
