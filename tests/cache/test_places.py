@@ -47,8 +47,19 @@ async def test_a_resource_with_a_relative_path_counts_by_the_working_directory(
     for folder in ("one", "two"):
         os.chdir(tmp_path / folder)
         assert await result(source, "text", name=name, **options) == folder
-    os.chdir(tmp_path / "one")
     assert await reasons(source, "text", name=name, **options) == []
+
+
+async def test_a_file_that_the_first_run_creates_does_not_make_the_second_miss(tmp_path):
+    source = """
+        @contextlib.contextmanager
+        def ledger() -> Iterator[Path]: yield Path("ledger.txt")
+        @cached
+        def paid(ledger: Path) -> int: return ledger.write_text("paid")
+    """
+    os.chdir("one")
+    await result(source, "paid", driver={"cache": tmp_path / "cache"})
+    assert await reasons(source, "paid", driver={"cache": tmp_path / "cache"}) == []
 
 
 async def test_the_default_cache_stays_where_the_driver_was_made():

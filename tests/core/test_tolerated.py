@@ -1,5 +1,6 @@
 """What is known of an error that a collector takes in place of a value."""
 
+import asyncio
 import pickle
 
 import pytest
@@ -77,3 +78,23 @@ async def test_an_item_that_fails_the_run_is_not_logged_as_tolerated(caplog):
     with pytest.RaisesGroup(OSError):
         await Driver(module).execute(["found"])
     assert "tolerated" not in caplog.text
+
+
+async def test_a_retryable_error_in_an_item_that_was_just_stopped_does_not_fail_the_run():
+    source = """
+        from hamilton.htypes import Collect, Parallelizable
+        def site() -> Parallelizable[int]: yield 0
+        def page(site: int) -> Parallelizable[int]: yield from range(2)
+        @execution(retries=3, initial_delay=0)
+        async def text(page: int) -> int:
+            if page == 0:
+                await OTHER_HAS_BEGUN.wait()
+                raise KeyError
+            OTHER_HAS_BEGUN.set()
+            try: await asyncio.Event().wait()
+            finally: raise ConnectionError
+        def texts(text: Collect[int]) -> int: return 1
+        def found(texts: Collect[int | KeyError]) -> list: return texts
+    """
+    outputs = await Driver(build(source, OTHER_HAS_BEGUN=asyncio.Event())).execute(["found"])
+    assert [type(each) for each in outputs["found"]] == [KeyError]

@@ -7,7 +7,7 @@ and a library may be added to `ignore` after its result was stored.
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,10 +48,15 @@ class Conditions:
         return is_users and self._find(*self._name_of(definition)) is not None
 
     def write(
-        self, value: object, definitions: Sequence[Any], paths: Sequence[Path | str], started: float
+        self,
+        value: object,
+        definitions: Sequence[Any],
+        paths: Sequence[Path | str],
+        started: float,
+        folders: Mapping[str, str],
     ) -> bytes:
         """For a value whose call began at `started`. Raises `Unreadable`."""
-        if not (self._libraries or definitions or paths):
+        if not (self._libraries or definitions or paths or folders):
             return b""
         files = dict(_files_to_watch(paths, started))
         if isinstance(value, Path):
@@ -60,16 +65,20 @@ class Conditions:
             "libraries": self._libraries,
             "definitions": [(*self._name_of(each), self._digest(each)) for each in definitions],
             "files": files,
+            "folders": folders,
         }
         kept = {kind: each for kind, each in conditions.items() if each}
         return json.dumps(kept, separators=(",", ":")).encode() if kept else b""
 
-    def check(self, written: bytes) -> Verdict:
+    def check(self, written: bytes, folders: Mapping[str, str]) -> Verdict:
         """Whether they still hold."""
         conditions = json.loads(written)
         for library, then in conditions.get("libraries", {}).items():
             if (now := self._libraries.get(library, then)) != then:
                 return Verdict(f"library `{library}` changed from {then} to {now}")
+        for resource, then in conditions.get("folders", {}).items():
+            if folders.get(resource, then) != then:
+                return Verdict(f"`{resource}` was acquired in another working directory")
         for path, then in conditions.get("files", {}).items():
             if not os.path.exists(path):
                 return Verdict("a file that its result names is gone")

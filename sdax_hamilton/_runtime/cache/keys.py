@@ -37,6 +37,8 @@ class Key(NamedTuple):
     arguments: Sequence[bytes]
     is_on_trust: bool
     """Whether an argument was not looked at. That will do for a hit, but not to store a result."""
+    folders: Mapping[str, str]
+    """Where each of its resources was acquired, if that may matter. See `_folder_of`."""
 
 
 class Keys:
@@ -54,6 +56,7 @@ class Keys:
         self._cache = cache
         self._readings: dict[Node, Reading] = {}
         self._has_trusted = False
+        self._folders: dict[str, str] = {}
 
     def of_call(
         self, run: Run, node: Node, counted: Counted, arguments: Sequence[Any], may_trust: bool
@@ -62,14 +65,15 @@ class Keys:
         code = self._code_of(node)
         # An unmarked node may write through a wrapper, just as through the resource inside it.
         may_wrap = node.caching is not None and node.caching.is_marked
-        self._has_trusted = False
+        self._has_trusted, self._folders = False, {}
         digests = [
             self._argument(
                 run, name, arguments[at], False, may_wrap, counted.shared.get(name), may_trust
             )
             for name, at in zip(counted.names, counted.positions, strict=True)
         ]
-        return Key(combine(code.digest, counted.names, digests), code, digests, self._has_trusted)
+        digest = combine(code.digest, counted.names, digests)
+        return Key(digest, code, digests, self._has_trusted, self._folders)
 
     def note_resources(self, lender: Run, names: Iterable[str]) -> None:
         """Settle what these count by. A call that needs an unreadable one will say so."""
@@ -144,8 +148,9 @@ class Keys:
         """A resource, or a part of one, counts by the code and the arguments that made it."""
         run = run.home_of(name)
         known = run.part(Origins).digests
-        digest = known.get((self._ignore, self._cache, name))
-        if digest is None:
+        found, others = known.get((self._ignore, self._cache, name)), self._folders
+        if found is None:
+            self._folders = {}
             node = run.program.selection.nodes[name]
             made_of: Mapping[str, Any] = (
                 run.part(Origins).arguments[name] if node.cleanup else {str(node.projects): None}
@@ -159,33 +164,37 @@ class Keys:
                     if source not in ignored
                 ]
                 counted = [value for source, value in made_of.items() if source not in ignored]
-                place = self._place_of(run, node, counted)
+                if folder := self._folder_of(run, node, counted):
+                    self._folders[node.label] = folder
             except Unreadable as error:
                 raise Unreadable(error.reason, f"{error.path} of resource `{name}`") from None
-            digest = combine(code, arguments, *place)
+            found = combine(code, arguments), self._folders
             if not run.item:
-                known[self._ignore, self._cache, name] = digest
+                known[self._ignore, self._cache, name] = found
+        digest, folders = found
+        self._folders = {**others, **folders}
         return digest
 
-    def _place_of(self, run: Run, node: Node, arguments: Sequence[object]) -> list[str]:
-        """Where a resource was acquired, if it names a file by a relative path. Else nothing.
+    def _folder_of(self, run: Run, node: Node, arguments: Sequence[object]) -> str | None:
+        """Where a resource was acquired, unless it names no file there by a relative path.
 
         That is said from the folder that has the cache in it, so the two can be moved together.
+        It is no part of the key, which must not change when the first run creates the file.
         """
         folder = run.part(Origins).folders.get(node.name)
         if folder is None or folder == str(self._cache.parent):
-            return []
-        # Other resources among the arguments have a place of their own.
+            return folder and os.curdir  # The usual case is not worth a search for names.
+        # Other resources among the arguments have a folder of their own.
         held = {id(resource) for _, resource in _resources_of(run)}
         reader = Reader(
             by_identity=True, substitute=lambda each: None if id(each) in held else each
         )
         names = [*self._readings[node].texts, *reader.value_part(arguments, "").paths]
         if not any(is_found_from(name, folder) for name in names):
-            return []
+            return None
         with suppress(ValueError):  # On Windows, they may be on different drives.
             folder = os.path.relpath(folder, self._cache.parent)
-        return [folder]
+        return folder
 
 
 def _resources_of(run: Run) -> Iterator[tuple[str, object]]:

@@ -78,7 +78,8 @@ class Shelf:
             return None
         if self._expires is not None and not 0 <= time.time() - entry.stored_at <= self._expires:
             return "its entry expired"
-        verdict = self._checker(key.code).check(entry.conditions) if entry.conditions else _HOLDS
+        written = entry.conditions
+        verdict = self._checker(key.code).check(written, key.folders) if written else _HOLDS
         if verdict.is_gone:
             self.warn("could not be read", verdict.objection, "The node is called again.")
         return verdict.objection or Found(entry, verdict.definitions)
@@ -110,7 +111,7 @@ class Shelf:
                 0,
                 False,
                 self._step.node.label,
-                conditions.write(value, pickled.definitions, paths, now - seconds),
+                conditions.write(value, pickled.definitions, paths, now - seconds, key.folders),
                 self.misses(key).origin(key.arguments),
                 b"",
             )

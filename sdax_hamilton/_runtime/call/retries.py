@@ -40,15 +40,7 @@ def retry_wait(policy: Policy, what: str, number: int, error: BaseException) -> 
     if number > policy.retries:
         _say_why_not_retried(error, f"{what} has used all {number} of its attempts")
         return None
-    if policy.retry_if:
-        try:
-            wait = _seconds(policy.retry_if(error), what)
-        except BaseException as broken:
-            raise BrokenJudge(f"retry_if of {what} failed", [error, broken]) from None
-    else:
-        classes = policy.retryable_exceptions or RETRYABLE_BY_DEFAULT
-        fits = isinstance(error, classes) or all(isinstance(e, classes) for e in leaves(error))
-        wait = 0.0 if fits else None
+    wait = _judge(policy, what, error)
     if wait is None:
         _say_why_not_retried(error, _why_refused(policy, what, error))
     else:
@@ -59,6 +51,17 @@ def retry_wait(policy: Policy, what: str, number: int, error: BaseException) -> 
     return wait
 
 
+def _judge(policy: Policy, what: str, error: BaseException) -> float | None:
+    if policy.retry_if:
+        try:
+            return _seconds(policy.retry_if(error), what)
+        except BaseException as broken:
+            raise BrokenJudge(f"retry_if of {what} failed", [error, broken]) from None
+    classes = policy.retryable_exceptions or RETRYABLE_BY_DEFAULT
+    fits = isinstance(error, classes) or all(isinstance(e, classes) for e in leaves(error))
+    return 0.0 if fits else None
+
+
 async def _ask_for_retry(step: Step, inner: Call, run: Run, arguments: Arguments) -> Any:
     name, policy = step.node.name, step.node.policy
     try:
@@ -67,6 +70,11 @@ async def _ask_for_retry(step: Step, inner: Call, run: Run, arguments: Arguments
         number = len(run.earlier_attempts(name)) + 1
         if run.stopping:
             if isinstance(error, Exception):
+                # The plan goes on if a collector takes the error that stopped this item. One that
+                # would have been retried a moment earlier must not then fail it.
+                may_pass = number <= policy.retries and not run.root.stopping
+                if may_pass and _judge(policy, f"node {name!r}", error) is not None:
+                    raise Halt from None
                 _say_why_not_retried(error, f"the run was stopping when node {name!r} failed")
             raise
         wait = retry_wait(policy, f"node {name!r}", number, error)

@@ -17,9 +17,9 @@ class Origins(Part):
         self.arguments: dict[str, dict[str, Any]] = {}
         self.folders: dict[str, str] = {}
         """The working directory in which each was acquired, unless that had been removed."""
-        self.digests: dict[tuple[frozenset[str], object, str], bytes] = {}
-        """What each counts by, under each `ignore` and in each cache. A held resource stays what
-        it was made from, even if a global or an argument is changed between two borrowers."""
+        self.digests: dict[tuple[frozenset[str], object, str], tuple[bytes, dict[str, str]]] = {}
+        """The digest and folders of each, under each `ignore` and in each cache. A held resource
+        stays what it was made from, even if a global or an argument changes between borrowers."""
 
 
 def note_origin(run: Run, step: Step, arguments: Arguments) -> None:
