@@ -36,25 +36,26 @@ class SlowWaits:
     """
 
     def __init__(self) -> None:
-        self._under_way: dict[object, Describe | _Found] = {}
+        self.under_way: dict[object, Describe | _Found] = {}
+        """A wait that is taken out of here has ended."""
         self._is_ticking = False
 
     def begin(self, loop: asyncio.AbstractEventLoop, wait: object, describe: Describe) -> None:
         """Start timing."""
-        self._under_way[wait] = describe
+        self.under_way[wait] = describe
         if not self._is_ticking:
             self._tick(loop)
 
     def end(self, wait: object) -> None:
         """Stop timing, if it was timed."""
-        self._under_way.pop(wait, None)
+        self.under_way.pop(wait, None)
 
     def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
         # The items of a fan-out tend to wait alike, and get one line between them.
         alike, oldest, now = Counter[str](), dict[str, float](), loop.time()
-        for wait, found in list(self._under_way.items()):
+        for wait, found in list(self.under_way.items()):
             if not isinstance(found, _Found):
-                self._under_way[wait] = _Found(found, now - _TICK)
+                self.under_way[wait] = _Found(found, now - _TICK)
             elif now - found.began >= found.due:
                 found.due *= 2
                 if words := found.describe(wait):
@@ -63,7 +64,7 @@ class SlowWaits:
         for words, count in alike.items():
             others = f" So are {count - 1:,} more." if count > 1 else ""
             _log.warning("%s%s", words.replace("{age}", f"{oldest[words]:.1f} s"), others)
-        self._is_ticking = bool(self._under_way)
+        self._is_ticking = bool(self.under_way)
         if self._is_ticking:
             # An empty context, or the timer would keep that of some finished run alive.
             loop.call_later(_TICK, self._tick, loop, context=contextvars.Context())

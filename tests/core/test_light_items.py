@@ -316,7 +316,7 @@ async def test_a_task_that_is_cancelled_before_it_begins_fails_the_run():
     call = asyncio.ensure_future(plan.execute())
     before = asyncio.all_tasks()
     await asyncio.sleep(0)
-    (job,) = [each for each in asyncio.all_tasks() - before if "sdax" not in each.get_name()]
+    (job,) = [each for each in asyncio.all_tasks() - before if "job" in each.get_name()]
     job.cancel()
     with pytest.raises(BaseExceptionGroup) as caught:
         await call

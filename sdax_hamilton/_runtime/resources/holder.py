@@ -48,7 +48,9 @@ def hold(step: Step) -> Around | None:
 def acquire(step: Step, run: Run, arguments: Arguments) -> Awaitable[Any]:
     """The centre of a resource's layers: call its function, and fill in its record."""
     name = step.node.name
-    note_origin(run, step, arguments)
+    # Only a cached node asks for it: one of this plan, or of a plan that borrows from this one.
+    if run.program.uses_cache or run.stays_open:
+        note_origin(run, step, arguments)
     holder: Any = run.releases.holders[name]
     handle: Handle = holder.handle
     if step.node.policy.executor:
@@ -80,6 +82,20 @@ async def _call_in_holder(
 
 class Holder(Waiters):
     """Acquires, waits and releases, all in one task and one context."""
+
+    __slots__ = (
+        "_answered",
+        "_has_place",
+        "_interrupted",
+        "_may_release",
+        "_name",
+        "_run",
+        "_stand_in",
+        "_task",
+        "handle",
+        "retry_after",
+        "settings",
+    )
 
     def __init__(self, run: Run, step: Step, handle: Handle, inner: Call) -> None:
         Waiters.__init__(self, run.loop)
@@ -137,7 +153,7 @@ class Holder(Waiters):
                 self.retry_after = again.wait
             except BaseException as error:
                 run.values[step.slot] = handle_failure(run, step, error) or UNSET
-            slow.end(self)
+            del slow.under_way[self]
             if self._interrupted:
                 self._task.uncancel()
             if record._state == "pending":  # Its function was never called.
@@ -165,7 +181,7 @@ class Holder(Waiters):
             self._after_release(record, found)
         finally:
             # An exception's traceback may hold this frame, which must then hold nothing else.
-            slow.end(self)
+            slow.under_way.pop(self, None)
             if step.limits and self._has_place:
                 step.limits.leave()
             self.settings = None
@@ -173,7 +189,8 @@ class Holder(Waiters):
             found.clear()
             self.handle.discard()
             self._answered = True
-            self.wake()
+            if self._futures:
+                self.wake()
 
     async def _release_when_unused(self, step: Step, found: list[Failure]) -> None:
         """A step or an early release may come while streams are open, or other calls under way."""

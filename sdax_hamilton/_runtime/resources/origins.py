@@ -23,9 +23,8 @@ class Origins(Part):
 
 
 def note_origin(run: Run, step: Step, arguments: Arguments) -> None:
-    """Keep them only if a cached node may ask: one of this plan, or of one that borrows from it."""
-    if run.program.uses_cache or run.stays_open:
-        origins = run.part(Origins)
-        origins.arguments[step.node.name] = dict(zip(step.keywords, arguments, strict=True))
-        with suppress(OSError):
-            origins.folders[step.node.name] = os.getcwd()
+    """The resource is about to be acquired."""
+    origins = run.part(Origins)
+    origins.arguments[step.node.name] = dict(zip(step.keywords, arguments, strict=True))
+    with suppress(OSError):
+        origins.folders[step.node.name] = os.getcwd()

@@ -46,7 +46,8 @@ class Jobs:
         """Give each such job a task, or tell the run if there is no job left."""
         run = self.run
         for job in self._ready:
-            task = _JobTask(self._work(job), loop=run.loop, context=run.context.copy())
+            work, context = self._work(job), run.context.copy()
+            task = _JobTask(work, loop=run.loop, name="sdax-hamilton job", context=context)
             task.if_never_begun = self._drop
             self._tasks[job] = task
         self._ready.clear()

@@ -87,7 +87,8 @@ class ReleaseQueue:
     def finish(self, name: str) -> None:
         """A holder has released."""
         del self.holders[name]
-        self._let_go(self._pass(self._order.point_of[name]))
+        if ready := self._pass(self._order.point_of[name]):
+            self._let_go(ready)
 
     def note_failure(self, failure: BaseException) -> None:
         """A release has failed."""

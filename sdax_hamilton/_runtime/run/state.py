@@ -231,7 +231,8 @@ class Run(Contents):
             if verdict is None and self.program.commits_first:
                 self.releases.commit_first(self.program.commits_first)
             self.releases.start(None, verdict)
-        self._close_if_drained()
+        if not (self.program.labels and self.releases.points_left):
+            self._close()
 
     def release_now(self, points: Iterable[int]) -> None:
         """Release a part of the resources as a success, while the run goes on."""
@@ -248,10 +249,10 @@ class Run(Contents):
             for part in self._parts.values():
                 part.on_release(name)
             self.releases.finish(name)
-            if self.settled:
-                self._close_if_drained()
-            else:
+            if not self.settled:
                 self._on_release()
+            elif not self.releases.points_left:
+                self._close()
 
     # Failures. Recording one does not stop the run.
 
@@ -412,15 +413,14 @@ class Run(Contents):
             call.cancel()
         self._finishing = ()
 
-    def _close_if_drained(self) -> None:
-        if not (self.program.labels and self.releases.points_left):
-            self.phase = _CLOSED
-            for part in list(self._parts.values()):
-                part.on_close()
-            self._on_close()
-            self._parts.clear()
-            self._drop_values()
-            self._retried.clear()
+    def _close(self) -> None:
+        self.phase = _CLOSED
+        for part in list(self._parts.values()):
+            part.on_close()
+        self._on_close()
+        self._parts.clear()
+        self._drop_values()
+        self._retried.clear()
 
     # What a plan's run and an item each add.
 
