@@ -70,7 +70,9 @@ def plan_and_inputs(
     if missing := [name for name in needed if name not in texts]:
         kinds = {name: type_name(needed[name][0]) if needed[name] else "value" for name in missing}
         flags = " ".join(f"--input {name}=<{kind}>" for name, kind in kinds.items())
-        raise BadUsage(f"Missing input {listing(missing)}. Add {flags}")
+        near = did_you_mean(missing[0], graph.nodes)
+        slip = f", unless a parameter is misspelt.{near}" if near else ""
+        raise BadUsage(f"Missing input {listing(missing)}. Add {flags}{slip}")
     return plan, {n: parse(f"--input {n}", texts[n], hints) for n, hints in needed.items()}
 
 

@@ -1,5 +1,7 @@
 """Which nodes have their results kept on disk."""
 
+import inspect
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -11,7 +13,7 @@ from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._mistakes import warn_the_user
 from sdax_hamilton._policy import Caching
 from sdax_hamilton._types import declared_classes
-from sdax_hamilton._wording import listing
+from sdax_hamilton._wording import did_you_mean, listing
 
 CacheMode = Literal["off", "default", "given", "everything"]
 """What `Driver(cache=...)` was: `False`, left out, a folder or `Cache`, or one for everything."""
@@ -60,6 +62,24 @@ def ignored_sources(node: Node, ignore: frozenset[str], selection: Selection) ->
         or (source in ignore and source not in parameters)
         or (source in selection.nodes and selection.nodes[source].cache_behavior == "ignore")
     }
+
+
+def warn_of_misspelt_ignores(selection: Selection) -> None:
+    """A name in `ignore` may be any global or library, so only a near miss is worth a word."""
+    nodes = selection.nodes.values()
+    ignoring = [(n, n.caching.ignore) for n in nodes if n.caching and n.caching.ignore]
+    takes = {node.name: _parameters(node) for node in (nodes if ignoring else ())}
+    known = set[str]().union(*takes.values(), sys.modules)
+    of_resources = set[str]().union(*(takes.get(node.name, ()) for node in nodes if node.cleanup))
+    for node, ignore in ignoring:
+        its_globals = getattr(inspect.unwrap(node.function), "__globals__", ())
+        for name in sorted(name for name in ignore - known if name not in its_globals):
+            if near := did_you_mean(name, (takes[node.name] | of_resources) - ignore):
+                warn_the_user(f"{node.label!r} ignores {name!r}, which is no parameter.{near}")
+
+
+def _parameters(node: Node) -> set[str]:
+    return {name for need in node.needs for name in (need.source, *need.parameters)}
 
 
 def caching_of(node: Node, selection: Selection) -> Caching | None:

@@ -55,12 +55,13 @@ def _unless_meant_as_resource(node: Node) -> str:
 def _unless_meant_as_fan_out(node: Node, need: Need, wanted: Any, nodes: Mapping[str, Node]) -> str:
     """One end of the edge is a series of what the other end is."""
     series: Any = Iterable
+    # This comes first because a `str` is a series too, and so may fit either way.
+    has_fan_out = any(each.fans_out for each in nodes.values())
+    if has_fan_out and not need.collects and can_fit(series[node.type], wanted):
+        return f" To gather a fan-out's items, take it as Collect[{type_name(node.type)}]."
     if not node.fans_out and can_fit(node.type, series[wanted]):
         return (
             f" To fan out over its items, have {node.label!r} return "
             f"Parallelizable[{type_name(wanted)}]."
         )
-    has_fan_out = any(each.fans_out for each in nodes.values())
-    if has_fan_out and not need.collects and can_fit(series[node.type], wanted):
-        return f" To gather a fan-out's items, take it as Collect[{type_name(node.type)}]."
     return ""

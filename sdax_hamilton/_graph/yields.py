@@ -10,6 +10,7 @@ we follow the table outwards from each `yield`, and look at how each handler beg
 import dis
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any, TypeGuard
 
@@ -104,4 +105,7 @@ def _opens_plain_file(before: Sequence[dis.Instruction], names: Mapping[str, Any
     for attribute in callee[1:-1]:
         inner = vars(owner).get(attribute.argval) if isinstance(owner, ModuleType) else None
         owner = inner if isinstance(inner, ModuleType) else None
-    return not isinstance(owner, ModuleType | type) or owner.__name__ in _OPENS_PLAIN_FILES
+    is_path = isinstance(owner, type) and issubclass(owner, PurePath)
+    return (
+        is_path or not isinstance(owner, ModuleType | type) or owner.__name__ in _OPENS_PLAIN_FILES
+    )

@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, Never
 
@@ -101,6 +101,7 @@ class _Drill:
         )
         self.findings: list[Finding] = []
         self.called: set[str] = set()
+        self._last_called: set[str] = set()
         self.runs = 0
 
     async def try_fault(self, fault: Fault, at: str | None) -> None:
@@ -111,7 +112,8 @@ class _Drill:
         found, first = await self._run(fault, at, blames=False)
         self.findings += found
         if first and not any(each.problem == "hung" for each in found):
-            _, again = await self._run(fault, at, blames=True)
+            # A cached node that the first run called would now hit, and so leave nothing.
+            _, again = await self._run(fault, at, blames=True, repeats=self._last_called)
             counts = [Counter(thing.kind for thing in left) for left in (first, again)]
             self._report({thing: each for thing, each in again.items() if thing.kind in counts[0]})
             if counts[0]["file"] == counts[1]["file"]:  # Or one of them may be a library's own.
@@ -128,11 +130,12 @@ class _Drill:
         leftovers.remove_files(left)
 
     async def _run(
-        self, fault: Fault, at: str | None, *, blames: bool
+        self, fault: Fault, at: str | None, *, blames: bool, repeats: Collection[str] = ()
     ) -> tuple[list[Finding], dict[Thing, Finding]]:
         if blames:
             gc.collect()  # If an earlier run's leftovers went during this one, they would hide its.
         run = self._plan._make_run(self._inputs, self._overrides, "execute", self._program)
+        run.bypass_cache({at, *repeats})
         before = self._lookout.snapshot()
         blame = Blame(self._lookout, run.selection, before)
         if blames:
@@ -145,6 +148,7 @@ class _Drill:
         finally:
             del self._trials[run.number]
             trial.records.clear()
+        self._last_called = trial.called
         self.called |= trial.called
         return found, {
             thing: trial.finding(

@@ -46,7 +46,6 @@ class Trial:
         run.is_drill = True
         if fault != "success":
             run.doom(self._error, as_drill=True)
-        run.bypass_cache(at)
         run.listeners.append(self._on_event)
 
     async def findings(self) -> list[Finding]:

@@ -561,6 +561,36 @@ async def test_a_drill_breaks_a_cached_node_and_pays_for_it_only_once(calls):
     assert calls() == ["paid"]
 
 
+async def test_a_drill_finds_what_a_cached_node_leaves_behind():
+    source = """
+    import tempfile
+    @cached
+    def fetched() -> int: return len(tempfile.mkdtemp()) * 0
+    def shown(fetched: int) -> str: return str(fetched)
+    """
+    plan = Driver(flow(source)).prepare(["shown"])
+    report = await check_cleanup(plan)
+    assert {(each.problem, each.node) for each in report.findings} == {("left behind", "fetched")}
+    assert "fetched" in (await check_cleanup(plan)).never_ran
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("tokn", "token"), ("modl", "model"), ("token", None), ("models", None), ("numpy", None)],
+)
+def test_a_misspelt_name_in_ignore_is_warned_of(name, hint, recwarn):
+    source = f"""
+    models = []
+    @contextlib.contextmanager
+    def client(token: str) -> Iterator[int]: yield 1
+    @cached(ignore={name!r})
+    def paid(client: int, model: str) -> int: return 1
+    """
+    Driver(flow(source)).prepare(["paid"])
+    expected = [f"'paid' ignores {name!r}, which is no parameter. Did you mean {hint!r}?"]
+    assert [str(each.message) for each in recwarn] == (expected if hint else [])
+
+
 CONSTANTS = """
 import math, re
 from math import sqrt

@@ -77,6 +77,11 @@ def done(lock: int) -> int: return lock
         (source("try:\n yield from range(2)\nexcept:\n raise"), False),
         (source("with open(os.devnull, encoding='ascii') as f:\n yield from range(2)"), False),
         (source("with pathlib.Path(os.devnull).open():\n yield from range(2)"), False),
+        (
+            "from pathlib import Path\n"
+            + source("with Path(os.devnull).open():\n yield from range(2)"),
+            False,
+        ),
     ],
 )
 def test_a_source_that_yields_inside_a_block_waits_for_each_item(text, is_guarded):

@@ -48,6 +48,9 @@ MISTAKES = {
     "from sdax_hamilton.progress import Progress\nDriver(rows, observers=[Progress])": "Progress()",
     "driver.prepare(['rows'], optional_input=[])": "Did you mean 'optional_inputs'",
     ITEMS + EACH + "def t(each: list[int]) -> int: pass\nDriver(i, each, t)": "Collect[int]",
+    ITEMS + "def s(i: int) -> str: pass\ndef t(s: list[str]) -> int: pass\nDriver(i, s, t)": (
+        "Collect[str]"
+    ),
     ITEMS + EACH + "await Driver(i, each).execute(['each'])": "Collect[...]",
     "def i() -> list[int]: pass\n" + EACH + "Driver(i, each)": "Parallelizable[int]",
     "def i() -> Iterator[int]: yield 1\n" + EACH + "Driver(i, each)": "Parallelizable[...]",

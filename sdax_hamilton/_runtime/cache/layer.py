@@ -11,7 +11,12 @@ from typing import Any
 
 from sdax_hamilton._fingerprint import Unreadable
 from sdax_hamilton._fingerprint.reading import Reading
-from sdax_hamilton._graph.caching import caching_of, ignored_sources, shared_arguments
+from sdax_hamilton._graph.caching import (
+    caching_of,
+    ignored_sources,
+    shared_arguments,
+    warn_of_misspelt_ignores,
+)
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._graph.overlap import is_inline
 from sdax_hamilton._graph.selection import Selection
@@ -44,6 +49,7 @@ class CacheLayers:
         self._selection = selection
         self._cachings = {n: caching_of(node, selection) for n, node in selection.nodes.items()}
         self._shared = shared_arguments(selection)
+        warn_of_misspelt_ignores(selection)
         self._readings: dict[frozenset[str], dict[Node, Reading]] = defaultdict(dict)
         self._takers: dict[str, list[Caching | None]] = defaultdict(list)
         """For each value, how each of its takers is cached. `None` is a taker that needs the value
@@ -133,7 +139,7 @@ class _CachedNode:
                     break
                 last_ended = claims.last_ended
                 found = "its entry could not be read" if is_needed else shelf.find(key)
-                if type(found) is Found and run.root.must_call != step.node.name:
+                if type(found) is Found and step.node.name not in run.root.must_call:
                     try:
                         if self._leaves_unread(found):
                             read = partial(self._read_late, step, inner, run, arguments, found)

@@ -56,7 +56,7 @@ class Placement:
         if name != THREAD and name not in executors:
             raise ValueError(
                 f"Node {node.name!r} asks for executor {name!r}, which the Driver does not have."
-                f"{did_you_mean(name, [THREAD, *executors])} Pass "
+                f"{did_you_mean(name, [THREAD, *executors])} In a script, pass "
                 f'Driver(..., executors={{{name!r}: ...}}), or use executor="thread".'
             )
         if node.is_async or (node.cleanup and node.cleanup.is_async):

@@ -21,7 +21,7 @@ but change them only through its methods, and only on its loop's thread.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from functools import partial
@@ -83,8 +83,8 @@ class Run(Contents):
     is_drill: bool = False
     remarks: tuple[str, ...] = ()
     """What its report should say besides its failures."""
-    must_call: str | None = None
-    """A node that is called even if the cache has its result, so that a drill can break it."""
+    must_call: Container[str | None] = ()
+    """The nodes that are called even if the cache has their results. A drill needs that."""
 
     failures: list[Failure] = field(default_factory=list)
 
@@ -138,9 +138,9 @@ class Run(Contents):
         """Have a run that is about to start call no node until that is done."""
         self._starts_after = first
 
-    def bypass_cache(self, name: str | None) -> None:
-        """Call this node whatever the cache holds."""
-        self.must_call = name
+    def bypass_cache(self, names: Container[str | None]) -> None:
+        """Call these nodes whatever the cache holds."""
+        self.must_call = names
 
     def end_segment(self) -> None:
         """Every step of a segment has its value."""
