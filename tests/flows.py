@@ -41,3 +41,15 @@ async def until(condition):
     async with asyncio.timeout(20):
         while not condition():
             await asyncio.sleep(0.001)
+
+
+def database(path):
+    """The source of a resource `db`, which has a table `t` and commits if its run succeeds."""
+    return f"""
+import sqlite3
+@contextlib.contextmanager
+def db() -> Iterator[sqlite3.Connection]:
+    with contextlib.closing(sqlite3.connect({path!r})) as connection, connection:
+        connection.execute("create table if not exists t (n)")
+        yield connection
+"""

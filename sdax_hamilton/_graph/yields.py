@@ -105,7 +105,6 @@ def _opens_plain_file(before: Sequence[dis.Instruction], names: Mapping[str, Any
     for attribute in callee[1:-1]:
         inner = vars(owner).get(attribute.argval) if isinstance(owner, ModuleType) else None
         owner = inner if isinstance(inner, ModuleType) else None
-    is_path = isinstance(owner, type) and issubclass(owner, PurePath)
-    return (
-        is_path or not isinstance(owner, ModuleType | type) or owner.__name__ in _OPENS_PLAIN_FILES
-    )
+    if isinstance(owner, type) and issubclass(owner, PurePath):
+        return True
+    return not isinstance(owner, ModuleType | type) or owner.__name__ in _OPENS_PLAIN_FILES

@@ -20,7 +20,7 @@ from sdax_hamilton.testing import check_cleanup
 from tests.benchmarks.shapes import chain
 from tests.benchmarks.tables import duration, print_table, times
 from tests.benchmarks.timer import forgetting_flows, timed, verify
-from tests.flows import build
+from tests.flows import build, database
 
 CASES = {}
 _MOST_ROUNDS = 5
@@ -30,13 +30,6 @@ from hamilton.htypes import Collect, Parallelizable
 from sdax_hamilton import Limit
 def item(count: int) -> Parallelizable[int]: yield from range(count)
 def total(work: Collect[int]) -> int: return sum(work)
-"""
-_DATABASE = """
-@contextlib.contextmanager
-def db() -> Iterator[sqlite3.Connection]:
-    with contextlib.closing(sqlite3.connect(":memory:")) as connection, connection:
-        connection.execute("create table t (n)")
-        yield connection
 """
 _WRITE = """
 async def work({0}: sqlite3.Connection, item: int) -> int:
@@ -91,7 +84,7 @@ def _(nodes, stack):
 
 def _under_a_lock(has_transaction, count, stack):
     own = _TRANSACTION + _WRITE.format("transaction") if has_transaction else _WRITE.format("db")
-    flow, ours = _fan_out(_DATABASE + own, count)
+    flow, ours = _fan_out(database(":memory:") + own, count)
 
     async def by_hand():
         lock = asyncio.Lock()

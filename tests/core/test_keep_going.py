@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from sdax_hamilton import Driver, failure_tree
-from tests.flows import build
+from tests.flows import build, database
 
 
 @pytest.fixture(autouse=True)
@@ -18,15 +18,8 @@ def flow(source):
     return build(f"from hamilton.htypes import Collect, Parallelizable\n{source}")
 
 
-BRANCHES = """
-import sqlite3
-
-@contextlib.contextmanager
-def db() -> Iterator[sqlite3.Connection]:
-    with contextlib.closing(sqlite3.connect("outside.db")) as connection, connection:
-        connection.execute("CREATE TABLE rows (n)")
-        yield connection
-
+BRANCHES = database("outside.db")
+BRANCHES += """
 def bad() -> int:
     raise LookupError("bad")
 
@@ -45,7 +38,7 @@ def never_called(never_acquired: int, worse: int) -> int:
 
 async def good(db: sqlite3.Connection) -> int:
     await asyncio.sleep(0.03)
-    db.execute("INSERT INTO rows VALUES (1)")
+    db.execute("INSERT INTO t VALUES (1)")
     return 1
 
 def better(good: int) -> int:
@@ -88,7 +81,7 @@ async def test_it_finishes_other_branches_and_commits_nothing():
     assert tree.results == {"better": 2}
     assert module.LOG == []
     with closing(sqlite3.connect("outside.db")) as db:
-        assert db.execute("SELECT * FROM rows").fetchall() == []
+        assert db.execute("SELECT * FROM t").fetchall() == []
 
 
 async def test_it_finishes_other_items_and_each_commits_by_itself():
@@ -100,14 +93,14 @@ async def test_it_finishes_other_items_and_each_commits_by_itself():
     assert tree.results == {"squares": [0, 1, 4, 9, 16], "better": 2}
     assert sorted(module.LOG) == ["committed 1", "committed 2", "committed 4"]
     with closing(sqlite3.connect("outside.db")) as db:
-        assert db.execute("SELECT * FROM rows").fetchall() == []
+        assert db.execute("SELECT * FROM t").fetchall() == []
 
 
 async def test_it_changes_nothing_when_nothing_fails():
     plan = Driver(flow(BRANCHES)).prepare(["better", "squares"], keep_going=True)
     assert await plan.execute(inputs={"count": 3}) == {"better": 2, "squares": [0, 1, 4]}
     with closing(sqlite3.connect("outside.db")) as db:
-        assert db.execute("SELECT * FROM rows").fetchall() == [(1,)]
+        assert db.execute("SELECT * FROM t").fetchall() == [(1,)]
 
 
 async def test_it_opens_no_scope_after_a_failure():

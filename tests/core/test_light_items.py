@@ -280,6 +280,19 @@ async def test_to_cancel_all_tasks_cancels_a_node_only_once(fans_out):
     assert (call.cancelled(), module.LOG) == (True, [])
 
 
+@pytest.mark.parametrize("policy", ["", "@execution(timeout=60)"])
+@any_source
+async def test_a_coroutine_that_a_source_yields_is_left_to_its_item(source, policy):
+    module = build(f"""
+        from hamilton.htypes import Collect, Parallelizable
+        {policy}
+        {source} call() -> Parallelizable[object]: yield asyncio.sleep(0, 7)
+        async def answer(call: object) -> int: return await call
+        def results(answer: Collect[int]) -> list: return answer
+    """)
+    assert await results_of(module) == [7]
+
+
 def test_a_new_field_of_a_run_is_weighed_for_reuse():
     """Whoever adds one must say here why it cannot carry over from one item to the next."""
     reasons = {

@@ -10,13 +10,14 @@ from typing import Any
 from sdax_hamilton._graph.model import Function
 from sdax_hamilton._runtime.call.executors import OwnThread
 from sdax_hamilton._runtime.call.step import Arguments, Step
-from sdax_hamilton._runtime.call.timeouts import END, call_within, next_element
+from sdax_hamilton._runtime.call.timeouts import END, call_within
 from sdax_hamilton._runtime.connections.layers import call_in_turn, turn_for_cleanup
 from sdax_hamilton._runtime.fanout.shared_iterator import SharedIterator
 from sdax_hamilton._runtime.resources.handle import Thrown
 from sdax_hamilton._runtime.resources.streams import close_generator
 from sdax_hamilton._runtime.resources.threads import thread_for
 from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._runtime.user_code import calls_user_code
 from sdax_hamilton._runtime.variables import apply, settings_since
 from sdax_hamilton.errors import leaves
 
@@ -47,9 +48,9 @@ class Source:
         given = await self._call_in_turn(self._step.function, *arguments)
         if isinstance(given, AsyncIterable) and not self._thread:
             self._items = aiter(given)
-            self._pull: Function = next_element
+            self._pull: Function = _next_of_async
         elif isinstance(given, Iterable):
-            self._items, self._pull = await self._call_in_turn(iter, given), next
+            self._items, self._pull = await self._call_in_turn(iter, given), _next_of_sync
             # A variable that it has set by now can be reset only in this task's own context.
             is_tied = self._thread or settings_since(before)
             if not (is_tied or self._step.takes_turns_on or self._step.timeout):
@@ -68,7 +69,7 @@ class Source:
             finally:
                 self._seconds += self.shared.seconds
         else:
-            value = await self._call_in_turn(self._pull, self._items, END)
+            (value,) = await self._call_in_turn(self._pull, self._items)
         self.is_exhausted = value is END
         return value
 
@@ -139,6 +140,19 @@ class Source:
             return await call_within(timeout, "Node", self._name, function, arguments)
         finally:
             self._seconds += self._run.loop.time() - began
+
+
+# These two put the value in a tuple, or one that is a coroutine would be awaited as the call's own.
+
+
+@calls_user_code
+def _next_of_sync(items: Any) -> tuple[Any]:
+    return (next(items, END),)
+
+
+@calls_user_code
+async def _next_of_async(items: Any) -> tuple[Any]:
+    return (await anext(items, END),)
 
 
 def _throw(generator: Any, error: BaseException) -> None:
