@@ -42,11 +42,11 @@ def may_name_file(text: str) -> bool:
     return len(text) < _LONGEST_PATH and "\n" not in text and bool(text.strip("/\\"))
 
 
-def is_found_from(path: str, folder: str) -> bool:
-    """Whether it is a relative path, by itself or as in "sqlite:///shop.db", to something there."""
+def found_from(path: str, folder: str) -> str | None:
+    """What a relative path, by itself or as in "sqlite:///shop.db", leads to from there."""
     path = os.path.expanduser(_URL.sub(r"\1", path))
     is_relative = may_name_file(path) and not os.path.isabs(path)
-    return is_relative and os.path.exists(os.path.join(folder, path))
+    return place if is_relative and os.path.exists(place := os.path.join(folder, path)) else None
 
 
 def stamp(path: str) -> bytes | None:

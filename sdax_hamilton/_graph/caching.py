@@ -2,24 +2,20 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from sdax_hamilton._graph.borrowing import PLAIN_VALUES
 from sdax_hamilton._graph.iterators import gives_iterator
 from sdax_hamilton._graph.model import Node
-from sdax_hamilton._graph.order import dependency_order
 from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._mistakes import warn_the_user
 from sdax_hamilton._policy import Caching
-from sdax_hamilton._types import declared_classes
 from sdax_hamilton._wording import did_you_mean, listing
 
 CacheMode = Literal["off", "default", "given", "everything"]
 """What `Driver(cache=...)` was: `False`, left out, a folder or `Cache`, or one for everything."""
 
 _UNMARKED = Caching(is_marked=False)
-_LENDER = ""
 
 
 class SharedArgument(NamedTuple):
@@ -30,8 +26,6 @@ class SharedArgument(NamedTuple):
     """That of the outermost such fan-out."""
     depth: int
     """How many fan-outs are around that one."""
-    is_left_alone: bool
-    """Whether only cached nodes can reach the value while that fan-out runs."""
 
 
 def settle_caching(nodes: Mapping[str, Node], mode: CacheMode) -> None:
@@ -94,25 +88,13 @@ def shared_arguments(selection: Selection) -> dict[str, dict[str, SharedArgument
     """Those of each cached node in a fan-out, by their names."""
     nodes, nesting = selection.nodes, selection.nesting
     cached = {name for name in nesting if name in nodes and caching_of(nodes[name], selection)}
-    if not cached:
-        return {}
-    inside = [nodes[name] for name in nesting if name in nodes]
-    family = _families(selection, [need.source for node in inside for need in node.needs])
-    reached = {
-        (source, family[name])
-        for node in inside
-        if node.name not in cached
-        for name in _mutable_sources(node, selection)
-        for source in nesting[node.name]
-    }
     found: dict[str, dict[str, SharedArgument]] = {name: {} for name in cached}
     for name in cached:
         for need in nodes[name].needs:
             depth = len(nesting.get(need.source, ()))
             if depth < len(nesting[name]) and not need.collects:
                 source = nesting[name][depth]
-                is_left_alone = (source, family[need.source]) not in reached
-                found[name][need.source] = SharedArgument(need.source, source, depth, is_left_alone)
+                found[name][need.source] = SharedArgument(need.source, source, depth)
     return found
 
 
@@ -123,49 +105,6 @@ def why_never_cached(node: Node) -> str | None:
     if node.fans_out:
         return "Parallelizable"
     return "a stream" if gives_iterator(node) else None
-
-
-def _families(selection: Selection, names: Iterable[str]) -> dict[str, str]:
-    """For these values and their ancestors: one name for all that may share objects.
-
-    A node may return a part of its argument. A marked one is the exception, as its hits are copies.
-    """
-
-    def parents(name: str) -> Sequence[str]:
-        node = selection.nodes.get(name)
-        if node is None:  # The lender may have made any of its values from any other.
-            return [_LENDER] if name in selection.borrowed else []
-        if _is_plain(node.type) or (node.caching and node.caching.is_marked):
-            return []
-        return _mutable_sources(node, selection)
-
-    relatives: dict[str, list[str]] = {}
-    for name in dependency_order(names, parents):
-        relatives[name] = list(parents(name))
-        for parent in relatives[name]:
-            relatives[parent].append(name)
-    family: dict[str, str] = {}
-    for founder in relatives:
-        pending = [founder]
-        while pending:
-            if (name := pending.pop()) not in family:
-                family[name] = founder
-                pending += relatives[name]
-    return family
-
-
-def _mutable_sources(node: Node, selection: Selection) -> list[str]:
-    return [
-        need.source
-        for need in node.needs
-        if not any(map(_is_plain, need.types))
-        if need.source not in selection.nodes or not _is_plain(selection.nodes[need.source].type)
-    ]
-
-
-def _is_plain(hint: object) -> bool:
-    classes = declared_classes(hint)
-    return bool(classes) and all(cls in PLAIN_VALUES for cls in classes)
 
 
 def _chosen(node: Node, mode: CacheMode) -> Caching | None:

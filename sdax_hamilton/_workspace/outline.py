@@ -48,7 +48,7 @@ class Outline:
         with suppress(Exception):  # An annotation may hold anything, such as an array.
             now = _Look(sources, self._origins, self.graph)
             return (
-                _are_the_same(then.functions, now.functions)
+                _are_the_same(then.defined, now.defined)
                 and _are_the_same(then.declarations, now.declarations)
                 and then.hints == now.hints
                 and then.decorators.digest == now.decorators.digest
@@ -65,8 +65,9 @@ class _Look:
         modules = [each for each in sources if isinstance(each, ModuleType)]
         named = [each for each in (*sources, *origins) if callable(each)]
         namespaces = {id(each): each for each in (*map(vars, modules), *map(globals_of, named))}
-        found = (f for each in namespaces.values() for f in functions_among(each))
-        self.functions: list[Function] = list({id(f): f for f in (*named, *found)}.values())
+        self.defined = [f for each in namespaces.values() for f in functions_among(each)]
+        """Unlike `functions`, these lack any of the graph's that has been deleted since."""
+        self.functions: list[Function] = list({id(f): f for f in (*named, *self.defined)}.values())
 
     def read_in_full(self) -> Self | None:
         """`None` if the graph may depend on more than this."""
@@ -84,7 +85,12 @@ class _Look:
             for layer in layers(function):
                 found += (latest_shutdown_for(layer), *getattr(layer, "__dict__", {}).values())
                 if type(layer) is FunctionType:
-                    found += layer.__code__, layer.__defaults__, layer.__kwdefaults__
+                    found += (
+                        layer.__name__,
+                        layer.__code__,
+                        layer.__defaults__,
+                        layer.__kwdefaults__,
+                    )
         return found
 
     @cached_property

@@ -87,6 +87,21 @@ async def test_any_other_resource_is_the_same_everywhere(tmp_path):
     assert await reasons(source, "text", name=name, **options) == []
 
 
+@pytest.mark.parametrize("word", [".", "data"])
+async def test_so_is_one_whose_code_has_a_string_that_names_a_folder_by_chance(word, tmp_path):
+    source = f"""
+        @contextlib.contextmanager
+        def client() -> Iterator[str]: yield {word!r}.join(["https://eu", "example"])
+        @cached
+        def paid(client: str) -> int: return 1
+    """
+    for folder in ("one", "two"):
+        os.chdir(tmp_path / folder)
+        os.mkdir("data")
+        missed = await reasons(source, "paid", driver={"cache": tmp_path / "cache"})
+    assert missed == []
+
+
 async def test_a_project_can_be_moved_with_its_cache():
     source = READS.format(opened="name")
     os.chdir("one")

@@ -42,14 +42,14 @@ def looks(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
-async def test_items_that_hit_look_once_at_what_they_share(kind, looks):
+async def test_items_read_what_they_share_once_and_then_only_check_it(kind, looks):
     source = "def item(ids: tuple) -> Parallelizable[int]: yield from ids"
     module, inputs = fan_out(source=source, kind=kind), {"ids": tuple(range(20)), "table": [1]}
     assert await result(module, "out", **inputs) == [1] * 20
     assert looks.count("value") == 1
     looks.clear()
     assert await result(module, "out", **inputs) == [1] * 20
-    assert sorted(looks) == ["checksum", "value"]
+    assert sorted(looks) == ["checksum"] * 20 + ["value"]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,18 @@ async def test_a_change_to_what_the_items_share_is_seen_whoever_makes_it(parts):
     assert await result(fan_out(**parts), "out", table=[]) == [1, 2, 3]
     if "seen" not in parts:  # A hit leaves undone what the node does to its argument.
         assert await result(fan_out(**parts), "out", table=[]) == [1, 2, 3]
+
+
+async def test_so_is_one_that_is_made_through_a_global():
+    source = """
+        def table() -> list: return TABLE
+        def item() -> Parallelizable[int]:
+            TABLE.clear()
+            for _ in range(3): yield TABLE.append(1) or 0
+    """
+    module = fan_out(source=source.strip().replace("\n    ", "\n"))
+    module.TABLE = []
+    assert [await result(module, "out") for _ in range(2)] == [[1, 2, 3]] * 2
 
 
 async def test_a_miss_after_a_hit_is_stored_under_what_the_call_was_given():

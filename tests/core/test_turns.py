@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import sqlite3
+import sys
 
 import pytest
 
@@ -491,6 +492,16 @@ def own(db: sqlite3.Connection, n: int, begun: None) -> Own: return db.cursor()
 @shutdown(of=own)
 def close(acquired: Acquisition[Own]) -> None: acquired.value.close()
 """,
+    "cursor that takes a field named transaction": """
+Own = sqlite3.Cursor
+class Payment:
+    def __init__(self): self.transaction = "T1"
+def payment(n: int) -> Payment: return Payment()
+@contextmanager
+def own(db: sqlite3.Connection, payment: Payment, begun: None) -> Iterator[Own]:
+    LOG.append(payment.transaction)
+    yield db.cursor()
+""",
     "repository": """
 class Own:
     def __init__(self, db): self.execute = db.execute
@@ -514,6 +525,25 @@ Own = sqlite3.Cursor
 @contextmanager
 def own(db: sqlite3.Connection, n: int, begun: None) -> Iterator[Own]:
     with _Nested(db): yield db.cursor()
+""",
+    "in a table of statements": """
+Own = sqlite3.Cursor
+SQL = {"set": "SAVEPOINT s", "undo": "ROLLBACK TO s"}
+@contextmanager
+def own(db: sqlite3.Connection, n: int, begun: None) -> Iterator[Own]:
+    db.execute(SQL["set"])
+    try: yield db.cursor()
+    except Exception:
+        db.execute(SQL["undo"])
+        raise
+""",
+    "by a method called transaction": """
+import types
+Own = sqlite3.Cursor
+DRIVER = types.SimpleNamespace(transaction=_Nested)
+@contextmanager
+def own(db: sqlite3.Connection, n: int, begun: None) -> Iterator[Own]:
+    with DRIVER.transaction(db): yield db.cursor()
 """,
     "beneath a cursor": """
 Own = sqlite3.Cursor
@@ -552,6 +582,19 @@ def test_a_resource_that_undoes_nothing_does_not_let_half_an_item_commit(
 def test_a_savepoint_is_found_wherever_the_resource_sets_it(path, resource):
     source = OWN + SAVEPOINT[resource] + UNDONE_OR_NOT + COUNT
     assert (run(source, ["count"], path), rows(path)) == ({"count": 4}, [0, 1, 3])
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="`autocommit` came with Python 3.12")
+def test_an_items_transaction_works_where_a_new_one_begins_at_once(path):
+    source = STORE.replace("connect(path)", "connect(path, autocommit=False)") + COUNT
+    source += """
+@contextlib.contextmanager
+def txn(db: sqlite3.Connection, n: int) -> Iterator[sqlite3.Connection]:
+    with db: yield db
+def saved(txn: sqlite3.Connection, n: int) -> int: return _insert(txn, n) or 1 // (n - 2)
+"""
+    outputs = Driver(build(source)).execute_sync(["count"], inputs={"path": path})
+    assert (outputs, rows(path)) == ({"count": 4}, [0, 1, 3])
 
 
 async def test_a_borrowers_bare_cursor_spoils_its_lender(path):

@@ -164,3 +164,11 @@ async def test_a_function_may_be_replaced_by_another_with_the_same_code():
         assert await total(ws) == 1
         flow.module.total = flow.module._giving(2)
         assert await total(ws) == 2
+
+
+async def test_a_function_that_is_deleted_is_no_node_any_more():
+    flow = Flow("def rate() -> int: return 5\ndef total(rate: int = 1) -> int: return rate")
+    async with flow.workspace() as ws:
+        assert await total(ws) == 5
+        del flow.module.rate
+        assert await total(ws) == 1

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader, Unreadable, combine
-from sdax_hamilton._fingerprint.files import is_found_from
+from sdax_hamilton._fingerprint.files import found_from
 from sdax_hamilton._fingerprint.parts import Part
 from sdax_hamilton._fingerprint.reader import plain_digest
 from sdax_hamilton._fingerprint.reading import Reading
@@ -35,8 +35,6 @@ class Key(NamedTuple):
     digest: bytes
     code: Fingerprint
     arguments: Sequence[bytes]
-    is_on_trust: bool
-    """Whether an argument was not looked at. That will do for a hit, but not to store a result."""
     folders: Mapping[str, str]
     """Where each of its resources was acquired, if that may matter. See `_folder_of`."""
 
@@ -55,25 +53,20 @@ class Keys:
         self._earlier = earlier
         self._cache = cache
         self._readings: dict[Node, Reading] = {}
-        self._has_trusted = False
         self._folders: dict[str, str] = {}
 
-    def of_call(
-        self, run: Run, node: Node, counted: Counted, arguments: Sequence[Any], may_trust: bool
-    ) -> Key:
-        """Raises `Unreadable`. See `shared` for `may_trust`."""
+    def of_call(self, run: Run, node: Node, counted: Counted, arguments: Sequence[Any]) -> Key:
+        """Raises `Unreadable`."""
         code = self._code_of(node)
         # An unmarked node may write through a wrapper, just as through the resource inside it.
         may_wrap = node.caching is not None and node.caching.is_marked
-        self._has_trusted, self._folders = False, {}
+        self._folders = {}
         digests = [
-            self._argument(
-                run, name, arguments[at], False, may_wrap, counted.shared.get(name), may_trust
-            )
+            self._argument(run, name, arguments[at], False, may_wrap, counted.shared.get(name))
             for name, at in zip(counted.names, counted.positions, strict=True)
         ]
         digest = combine(code.digest, counted.names, digests)
-        return Key(digest, code, digests, self._has_trusted, self._folders)
+        return Key(digest, code, digests, self._folders)
 
     def note_resources(self, lender: Run, names: Iterable[str]) -> None:
         """Settle what these count by. A call that needs an unreadable one will say so."""
@@ -109,7 +102,6 @@ class Keys:
         names_only: bool = False,
         may_wrap: bool = True,
         shared: SharedArgument | None = None,
-        may_trust: bool = False,
     ) -> bytes:
         if type(value) is Unread:
             if not value.is_read:
@@ -128,9 +120,7 @@ class Keys:
         try:
             if shared and is_worth_remembering(value):
                 read = partial(self.reader.value, value, label, files=files)
-                digest, is_trusted = shared_digest(run, shared, value, self.reader, read, may_trust)
-                self._has_trusted |= is_trusted
-                return digest
+                return shared_digest(run, shared, value, self.reader, read)
             return self.reader.value(value, label, files=files, names_only=names_only).digest
         except Unreadable:
             held = {id(resource): name for name, resource in _resources_of(run)}
@@ -189,8 +179,10 @@ class Keys:
         reader = Reader(
             by_identity=True, substitute=lambda each: None if id(each) in held else each
         )
-        names = [*self._readings[node].texts, *reader.value_part(arguments, "").paths]
-        if not any(is_found_from(name, folder) for name in names):
+        given = (found_from(name, folder) for name in reader.value_part(arguments, "").paths)
+        # Code is full of strings, such as "." or "data", that name a folder only by chance.
+        in_code = (found_from(name, folder) for name in self._readings[node].texts)
+        if not (any(given) or any(each and os.path.isfile(each) for each in in_code)):
             return None
         with suppress(ValueError):  # On Windows, they may be on different drives.
             folder = os.path.relpath(folder, self._cache.parent)

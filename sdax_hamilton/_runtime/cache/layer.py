@@ -23,7 +23,6 @@ from sdax_hamilton._graph.selection import Selection
 from sdax_hamilton._policy import Caching
 from sdax_hamilton._runtime.cache import claims
 from sdax_hamilton._runtime.cache.keys import Counted, Key, Keys
-from sdax_hamilton._runtime.cache.shared import note_call_ended
 from sdax_hamilton._runtime.cache.shelf import Found, Shelf
 from sdax_hamilton._runtime.cache.unread import Unread, read_all
 from sdax_hamilton._runtime.call.step import Arguments, Around, Call, Step
@@ -128,12 +127,12 @@ class _CachedNode:
     ) -> Any:
         """The node's value, or an `Unread`. `is_needed` says that an `Unread` could not be read."""
         shelf = self._shelf(step, run)
-        claim, may_trust = None, not is_needed
+        claim = None
         try:
             while True:
                 # Each wait below may change what the key should be, so it is made afresh.
                 try:
-                    key = shelf.key(run, arguments, may_trust)
+                    key = shelf.key(run, arguments)
                 except Unreadable as error:
                     self._refuse(step, shelf, error)
                     break
@@ -154,9 +153,6 @@ class _CachedNode:
                 if Unread in map(type, arguments):
                     arguments = await read_all(step, run, arguments)
                     continue
-                if key.is_on_trust and not self._checks_key_again:
-                    may_trust = False
-                    continue
                 claim = claims.Claim((self._store, key.digest))
                 if (rival := claim.rival()) and not _keeps_a_turn(step, run):
                     await rival.wait()
@@ -165,7 +161,7 @@ class _CachedNode:
                     self._tell_of_miss(step, shelf, run, key, found, is_needed)
                     return await self._make(step, inner, shelf, run, arguments, key)
                 claim.end()
-            return await _call(inner, run, await read_all(step, run, arguments))
+            return await inner(run, await read_all(step, run, arguments))
         finally:
             if claim:
                 claim.end()
@@ -196,7 +192,7 @@ class _CachedNode:
     ) -> Any:
         if run.stopping:
             raise Halt
-        value = await _call(inner, run, arguments)
+        value = await inner(run, arguments)
         seconds = perf_counter() - run.part(_Notes).starts.pop(step)
         if value is None and not self._caching.is_marked:
             return value
@@ -259,14 +255,6 @@ class _CachedNode:
                 "connection can be a resource instead, which counts by what it was made from."
             ) from None
         shelf.not_stored(str(error))
-
-
-async def _call(inner: Call, run: Run, arguments: Arguments) -> Any:
-    try:
-        return await inner(run, arguments)
-    finally:
-        if run.item:
-            note_call_ended(run)
 
 
 def _keeps_a_turn(step: Step, run: Run) -> bool:

@@ -1,11 +1,10 @@
 """Spares the items of a fan-out from each reading an argument that they all share.
 
 Its digest is remembered, with a checksum that shows quickly whether it has been changed in place.
-Even that takes time in proportion to its size. So while no code that could change the value has
-run, as when item after item hits, it is not looked at at all.
+That is taken for every item, since any code may reach the value, through a global for instance.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sdax_hamilton._fingerprint import Fingerprint, Reader
@@ -20,8 +19,6 @@ class _Known(NamedTuple):
 
     fingerprint: Fingerprint
     checksum: bytes | None
-    calls_ended: int | None
-    """How many there were when a lookup last checked it."""
 
 
 class SharedArguments(Part):
@@ -30,8 +27,6 @@ class SharedArguments(Part):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.known: dict[tuple[Reader, SharedArgument], _Known] = {}
-        self.calls_ended = 0
-        """Of all the cached nodes. Only the plan's own run counts them."""
 
 
 def is_worth_remembering(value: object) -> bool:
@@ -42,39 +37,16 @@ def is_worth_remembering(value: object) -> bool:
 
 
 def shared_digest(
-    run: Run,
-    shared: SharedArgument,
-    value: object,
-    reader: Reader,
-    read: Callable[[], Fingerprint],
-    may_trust: bool,
-) -> tuple[bytes, bool]:
-    """The digest of the value, and whether it was taken on trust. Raises what `read` does."""
+    run: Run, shared: SharedArgument, value: object, reader: Reader, read: Callable[[], Fingerprint]
+) -> bytes:
+    """Raises what `read` does."""
     home = run.lineage()[len(run.item) - shared.depth].part(SharedArguments)
-    known = home.known.get((reader, shared))
-    may_trust = may_trust and shared.is_left_alone
-    calls_ended = run.root.part(SharedArguments).calls_ended if may_trust else None
-    is_trusted = known and may_trust and known.calls_ended == calls_ended
-    if known and is_trusted and _are_as_before(known.fingerprint.files):
-        return known.fingerprint.digest, True
-    checksum = reader.checksum(value)
-    if known and checksum and known.checksum == checksum and _names_same_files(known.fingerprint):
-        fingerprint = known.fingerprint
-    else:
-        fingerprint = read()
-    home.known[reader, shared] = _Known(fingerprint, checksum, calls_ended)
-    return fingerprint.digest, False
+    known, checksum = home.known.get((reader, shared)), reader.checksum(value)
+    if not (known and checksum and known.checksum == checksum and _same_files(known.fingerprint)):
+        known = home.known[reader, shared] = _Known(read(), checksum)
+    return known.fingerprint.digest
 
 
-def note_call_ended(run: Run) -> None:
-    """A cached node has been called, and may have changed its arguments."""
-    run.root.part(SharedArguments).calls_ended += 1
-
-
-def _names_same_files(fingerprint: Fingerprint) -> bool:
+def _same_files(fingerprint: Fingerprint) -> bool:
     """Also where there was none before."""
-    return _are_as_before({path: fingerprint.files.get(path) for path in fingerprint.paths})
-
-
-def _are_as_before(files: Mapping[str, bytes | None]) -> bool:
-    return all(stamp(path) == then for path, then in files.items())
+    return all(stamp(path) == fingerprint.files.get(path) for path in fingerprint.paths)

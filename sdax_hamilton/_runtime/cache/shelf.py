@@ -50,9 +50,9 @@ class Shelf:
         self._conditions: Conditions | None = None
         self._misses: Misses | None = None
 
-    def key(self, run: Run, arguments: Arguments, may_trust: bool = False) -> Key:
+    def key(self, run: Run, arguments: Arguments) -> Key:
         """That of a call with these arguments. Raises `Unreadable`."""
-        return self._keys.of_call(run, self._step.node, self._counted, arguments, may_trust)
+        return self._keys.of_call(run, self._step.node, self._counted, arguments)
 
     def change_since(self, key: Key, run: Run, arguments: Arguments) -> str | None:
         """What is no longer as it was when the key was made."""

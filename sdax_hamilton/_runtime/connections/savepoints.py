@@ -6,8 +6,10 @@ it does not, the writes count as not undone, which at worst is an error that say
 """
 
 import contextlib
+import dis
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -16,8 +18,10 @@ from sdax_hamilton._fingerprint.installed import library_of
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._types import declared_classes
 
-_METHODS = {"atomic", "begin_nested", "transaction"}
-"""Those of Django and peewee, SQLAlchemy, and psycopg and asyncpg."""
+_METHODS = {"atomic", "begin_nested"}
+"""Those of Django and peewee, and of SQLAlchemy."""
+_MOST_ITEMS = 64
+"""A larger container is data, and no table of statements."""
 _WORDS = re.compile(r"savepoint|\bsave tran|\brollback\s+(\w+\s+)?to\b", re.IGNORECASE)
 
 
@@ -37,10 +41,14 @@ def sets_savepoint(resource: Node) -> bool:
             if isinstance(each, str):
                 if _WORDS.search(each):
                     return True
+            elif type(each) in (dict, list, tuple) and len(each) <= _MOST_ITEMS:
+                found += each.values() if type(each) is dict else each
             elif isinstance(each, type | ModuleType):
                 owners += getattr(each, "__mro__", [each])
             elif function := _own_function(each):
                 for code in _with_inner_code(function.__code__):
+                    if _calls_transaction(code):
+                        return True
                     names.update(code.co_names)
                     found += [c for c in code.co_consts if c is not function.__doc__]
                     found += map(function.__globals__.get, code.co_names)
@@ -53,6 +61,17 @@ def sets_savepoint(resource: Node) -> bool:
         members = (vars(owner).get(name) for owner in owners for name in names)
         found = [each for each in members if id(each) not in seen]
     return not _METHODS.isdisjoint(names) or any(map(_WORDS.search, [resource.label, *names]))
+
+
+def _calls_transaction(code: CodeType) -> bool:
+    """That is psycopg's and asyncpg's method. As a field or a variable, the word means nothing."""
+    return "transaction" in code.co_names and any(
+        # From Python 3.12, the last bit of the argument says that an attribute is to be called.
+        each.opname == "LOAD_METHOD"
+        or (each.opname == "LOAD_ATTR" and sys.version_info >= (3, 12) and (each.arg or 0) & 1)
+        for each in dis.get_instructions(code)
+        if each.argval == "transaction"
+    )
 
 
 def _own_function(value: Any) -> FunctionType | None:

@@ -37,6 +37,14 @@ def is_in_transaction(connection: Any) -> bool:
     return _psycopg_status(connection) not in (None, _PSYCOPG_IDLE)
 
 
+def hides_endings(connection: Any) -> bool:
+    """Whether it begins a transaction as the last one ends, as sqlite3 does with no autocommit."""
+    try:
+        return _signs(type(connection)).counts_changes and connection.autocommit is False
+    except Exception:
+        return False
+
+
 def has_failed_transaction(connection: Any) -> bool:
     """Whether it says that a statement failed, so that PostgreSQL will roll back at the commit."""
     return _psycopg_status(connection) == _PSYCOPG_FAILED

@@ -17,15 +17,16 @@ others' work so far, which stays half done if they then fail. One that fails and
 *lost* work that the others report as done, so the run around them all objects for good.
 """
 
-from collections.abc import Iterable, Reversible, Sequence
+from collections.abc import Reversible, Sequence
 from typing import NamedTuple
 
 from sdax_hamilton._graph.model import Node
 from sdax_hamilton._graph.order import upstream_of
-from sdax_hamilton._runtime.connections.transactions import has_failed_transaction
+from sdax_hamilton._runtime.connections.transactions import has_failed_transaction, hides_endings
 from sdax_hamilton._runtime.connections.turns import Claim, Turn, Turns
 from sdax_hamilton._runtime.run.parts import Part
 from sdax_hamilton._runtime.run.state import Run
+from sdax_hamilton._types import declared_classes
 from sdax_hamilton._wording import listing
 from sdax_hamilton.errors import add_note_once
 
@@ -113,7 +114,7 @@ class Writes(Part):
         run, lineage = self.run, self.run.lineage()
         for node in reversed(nodes):  # The last writer is the likeliest to have really written.
             failed = _released_as_failures(run, turn, node)
-            if failed and _has_savepoint(failed):
+            if failed and _may_have_undone(failed, turn):
                 continue
             labels = listing(each.label for each in failed)
             remark = _NOT_UNDONE.format(resources=labels) if failed else ""
@@ -229,9 +230,14 @@ def _released_as_failures(run: Run, turn: Turn, node: Node) -> list[Node]:
     return failed
 
 
-def _has_savepoint(resources: Iterable[Node]) -> bool:
+def _may_have_undone(resources: Sequence[Node], turn: Turn) -> bool:
+    """Whether their releases did, although the connection is still in a transaction."""
     from sdax_hamilton._runtime.connections.savepoints import sets_savepoint
 
+    if any(map(hides_endings, turn.connections)):
+        kinds = (declared_classes(each.type) for each in resources)
+        if not all(any(hasattr(cls, "fetchone") for cls in kind) for kind in kinds):
+            return True  # It shows no rollback either, so anything but a cursor is believed.
     return any(map(sets_savepoint, resources))
 
 
