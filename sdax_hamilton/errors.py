@@ -56,7 +56,7 @@ class Holding:
         return Holding(self.name, self.state, as_success=self.as_success)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Report:
     """All that is known of a failed run."""
 

@@ -43,7 +43,7 @@ _YIELDERS = (
 )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Parameter:
     """A parameter, and the edge that feeds it by its own name."""
 

@@ -12,7 +12,7 @@ from sdax_hamilton._types.walk import Walk
 MOST_CACHED = 1_024
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Check:
     """Tells whether values fit an annotation."""
 

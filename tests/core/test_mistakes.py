@@ -122,6 +122,7 @@ def test_a_redefined_class_is_not_blamed_on_the_annotations():
         import enum
         class Colour(enum.Enum): RED = 1
         def painted(colour: Colour) -> int: return 1
+        painted.__annotations__  # From Python 3.14, they are evaluated when first read.
         class Colour(enum.Enum): RED = 1
         def colour() -> Colour: return Colour.RED
     """)

@@ -36,7 +36,7 @@ class Again(Exception):
 Work = Callable[[Any], Coroutine[Any, Any, None]]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Job:
     """One SDAX task: `function` gets the run, once the jobs at the positions `after` are done."""
 

@@ -12,7 +12,7 @@ from sdax_hamilton._runtime.run.baseline import Baselines
 UNSET = object()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Missing:
     """Takes the place of a value that a failure kept from being made, in a run that goes on."""
 
